@@ -1,0 +1,219 @@
+//! How a tensor's elements lie in its storage. Every view is a change of layout.
+
+use smallvec::SmallVec;
+
+use crate::shape::clone_small;
+use crate::{Dims, Error, MAX_RANK, Result, Shape};
+
+/// The step between neighbours along each dimension, in elements.
+pub type Strides = SmallVec<[isize; 4]>;
+
+/// Element `i` of a tensor is at `offset + Σ i[d] * strides[d]`, counted in elements.
+///
+/// A stride may be zero or negative. The stride of a dimension of size 1 means nothing, and neither does any
+/// stride or the offset of an empty layout.
+#[derive(Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Layout {
+    pub shape: Shape,
+    pub strides: Strides,
+    pub offset: usize,
+}
+
+impl Clone for Layout {
+    #[inline]
+    fn clone(&self) -> Layout {
+        Layout { shape: self.shape.clone(), strides: clone_small(&self.strides), offset: self.offset }
+    }
+}
+
+impl Layout {
+    /// Refuses a shape of too many dimensions, or one whose size in bytes could overflow.
+    #[inline]
+    pub fn check(op: &str, shape: &Shape) -> Result<()> {
+        const MAX_ELEMENTS: usize = isize::MAX as usize / 16;
+        if shape.len() > MAX_RANK {
+            let rank = shape.len();
+            return Err(Error::shape(op, format!("{rank} dimensions are too many; the limit is {MAX_RANK}")));
+        }
+        // Zeros count as ones, because the strides of an empty tensor must fit too.
+        if shape.iter().fold(1usize, |count, &size| count.saturating_mul(size.max(1))) > MAX_ELEMENTS {
+            return Err(Error::shape(
+                op,
+                format!("the size of {shape} overflows; the limit is {MAX_ELEMENTS} elements"),
+            ));
+        }
+        Ok(())
+    }
+
+    /// The row-major layout of `shape`.
+    #[inline]
+    pub fn contiguous(shape: Shape) -> Layout {
+        let rank = shape.len();
+        Layout::ordered(shape, 0..rank)
+    }
+
+    /// A layout with no gaps whose dimensions nest in `order`, outermost first.
+    #[inline]
+    pub fn ordered(shape: Shape, order: impl DoubleEndedIterator<Item = usize>) -> Layout {
+        let mut strides = Strides::from_elem(0, shape.len());
+        let mut step = 1isize;
+        for axis in order.rev() {
+            strides[axis] = step;
+            step = step.wrapping_mul(shape[axis].max(1) as isize);
+        }
+        Layout { shape, strides, offset: 0 }
+    }
+
+    /// The order in which a channels-last tensor of this rank nests its dimensions.
+    pub fn channels_last_order(rank: usize) -> impl DoubleEndedIterator<Item = usize> + Clone {
+        [0].into_iter().chain(2..rank).chain([1])
+    }
+
+    /// The number of dimensions.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    /// Whether the elements are in row-major order with no gaps.
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        self.is_ordered(0..self.rank())
+    }
+
+    /// Whether the dimensions nest in `order`, outermost first, with no gaps.
+    #[inline]
+    pub fn is_ordered(&self, order: impl DoubleEndedIterator<Item = usize>) -> bool {
+        let (shape, strides) = (&*self.shape, &*self.strides);
+        let mut step = 1;
+        for axis in order.rev() {
+            if shape[axis] != 1 && strides[axis] != step {
+                return shape.contains(&0);
+            }
+            step *= shape[axis] as isize;
+        }
+        true
+    }
+
+    /// The dimensions from outermost to innermost. Those of size 1 or stride 0 keep their places.
+    pub fn order(&self) -> Dims {
+        let counts = |&axis: &usize| self.shape[axis] > 1 && self.strides[axis] != 0;
+        let mut sorted: Dims = (0..self.rank()).filter(counts).collect();
+        sorted.sort_by_key(|&axis| std::cmp::Reverse(self.strides[axis].unsigned_abs()));
+        let mut sorted = sorted.into_iter();
+        (0..self.rank())
+            .map(|axis| if counts(&axis) { sorted.next().unwrap_or(axis) } else { axis })
+            .collect()
+    }
+
+    /// Whether the elements fill a range of memory exactly, in some order of the dimensions.
+    #[inline]
+    pub fn is_dense(&self) -> bool {
+        self.is_contiguous() || self.is_ordered(self.order().into_iter())
+    }
+
+    /// Whether two elements could share an address. It errs toward yes, for interleaved dimensions.
+    pub fn may_overlap(&self) -> bool {
+        if self.is_contiguous() {
+            return false;
+        }
+        let mut reach = 0;
+        self.order().into_iter().rev().filter(|&axis| self.shape[axis] > 1).any(|axis| {
+            let stride = self.strides[axis].unsigned_abs();
+            let overlaps = stride <= reach;
+            reach += stride * (self.shape[axis] - 1);
+            overlaps
+        })
+    }
+
+    /// The lowest and highest positions used, relative to `offset`; `None` if one overflows.
+    /// The layout must not be empty.
+    pub fn reach(&self) -> Option<(isize, isize)> {
+        self.shape.iter().zip(&self.strides).try_fold((0isize, 0isize), |(low, high), (&size, &stride)| {
+            let span = stride.checked_mul(isize::try_from(size).ok()? - 1)?;
+            Some((low.checked_add(span.min(0))?, high.checked_add(span.max(0))?))
+        })
+    }
+
+    /// `count` elements along `axis`, from `start`, `step` apart. They must exist.
+    pub fn slice(&self, axis: usize, start: usize, count: usize, step: isize) -> Layout {
+        let mut layout = self.clone();
+        layout.shape.dims_mut()[axis] = count;
+        if count > 0 {
+            layout.offset = self.offset.wrapping_add_signed(start as isize * self.strides[axis]);
+        }
+        if count > 1 {
+            layout.strides[axis] *= step;
+        }
+        layout
+    }
+
+    /// The layout whose dimension `i` is this one's dimension `order[i]`.
+    pub fn permute(&self, order: &[usize]) -> Layout {
+        Layout {
+            shape: order.iter().map(|&axis| self.shape[axis]).collect(),
+            strides: order.iter().map(|&axis| self.strides[axis]).collect(),
+            offset: self.offset,
+        }
+    }
+
+    /// This layout repeated to fill `shape`, if it broadcasts to it.
+    pub fn expand(&self, shape: &Shape) -> Option<Layout> {
+        let added = shape.len().checked_sub(self.rank())?;
+        let mut strides = Strides::from_elem(0, shape.len());
+        for (axis, &size) in self.shape.iter().enumerate() {
+            if size == shape[added + axis] {
+                strides[added + axis] = self.strides[axis];
+            } else if size != 1 {
+                return None;
+            }
+        }
+        Some(Layout { shape: shape.clone(), strides, offset: self.offset })
+    }
+
+    /// The same elements in row-major order under `shape`, if strides can express that. The counts must match.
+    pub fn reshape(&self, shape: &Shape) -> Option<Layout> {
+        let mut layout = Layout { offset: self.offset, ..Layout::contiguous(shape.clone()) };
+        if self.is_contiguous() {
+            return Some(layout);
+        }
+        // Each new dimension takes its elements from a run of old ones that step evenly.
+        let mut old = self.shape.iter().zip(&self.strides).rev().filter(|&(&size, _)| size != 1);
+        let (mut left, mut step) = (1, 1);
+        for (axis, &size) in shape.iter().enumerate().rev() {
+            while left % size != 0 {
+                let (&next_size, &next_stride) = old.next()?;
+                if left == 1 {
+                    step = next_stride;
+                } else if next_stride != step * left as isize {
+                    return None;
+                }
+                left *= next_size;
+            }
+            layout.strides[axis] = step;
+            left /= size;
+            step = step.wrapping_mul(size as isize);
+        }
+        Some(layout)
+    }
+
+    /// The position of every element, in row-major order. It is simple, not fast.
+    pub fn positions(&self) -> impl Iterator<Item = usize> + '_ {
+        let mut index = Dims::from_elem(0, self.rank());
+        let mut next = self.offset;
+        (0..self.shape.numel()).map(move |_| {
+            let position = next;
+            for axis in (0..index.len()).rev() {
+                if index[axis] + 1 < self.shape[axis] {
+                    index[axis] += 1;
+                    next = next.wrapping_add_signed(self.strides[axis]);
+                    break;
+                }
+                next = next.wrapping_add_signed(-self.strides[axis] * index[axis] as isize);
+                index[axis] = 0;
+            }
+            position
+        })
+    }
+}

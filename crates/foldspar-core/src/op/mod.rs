@@ -1,0 +1,99 @@
+//! The primitive operations. Everything else in foldspar is a composition of these and of views.
+
+mod program;
+mod rules;
+
+use std::sync::Arc;
+
+pub use program::{Binary, Map, Program, Step, Unary, Value};
+pub use rules::{Spec, Specs};
+
+use crate::{Axes, DType, Scalar, Shape};
+
+/// A primitive operation. Inputs may have any strides. Outputs are contiguous unless it says otherwise.
+///
+/// Indices are `I64`. One outside `0..size` is an [`ErrorKind::Index`](crate::ErrorKind::Index) error, found
+/// before a `base` that is updated in place has changed. Half types accumulate in f32.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub enum Op {
+    /// Elementwise, with broadcasting. The outputs nest their dimensions as the inputs do.
+    Map(Map),
+    /// `start + i * step` for each `i` below `count`: in i64 if both are integers, else in f64.
+    Arange { start: Scalar, step: Scalar, count: usize, dtype: DType },
+    /// Numbers from Philox 4x32-10 with the key `seed` and the counter `(block, stream)`. Element `i` depends on
+    /// those and `i` alone, so it is the same for every device and thread count.
+    Random { distribution: Distribution, seed: u64, stream: u64, shape: Shape, dtype: DType },
+    /// `[x]`: combines along `axes`, which keep size 1, accumulating in and giving `dtype`.
+    Reduce { reduction: Reduction, axes: Axes, dtype: DType },
+    /// `[x]`: the extreme values along `axis`, which keeps size 1, and their first indices. NaN wins.
+    ArgReduce { largest: bool, axis: usize },
+    /// `[a, b]` or `[a, b, addend]`: `a @ b + addend`. `a` is `[.., m, k]` and `b` is `[.., k, n]`, with equal
+    /// batch sizes (stride 0 broadcasts). The addend broadcasts to the result.
+    Matmul,
+    /// Joins the inputs along `axis`.
+    Cat { axis: usize },
+    /// `[x, index]`: the slices of `x` along `axis` that the 1-d `index` lists.
+    IndexSelect { axis: usize },
+    /// `[base, index, source]`: `base`, with slice `i` of `source` combined into slice `index[i]`, in order.
+    IndexUpdate { axis: usize, combine: Combine },
+    /// `[x, index]`: `torch.gather`. The inputs have equal sizes but for `axis`.
+    Gather { axis: usize },
+    /// `[base, index, source]`: `torch.scatter`, in order. `index` and `source` have one shape, which is that of
+    /// `base` but for `axis`.
+    Scatter { axis: usize, combine: Combine },
+    /// `rows` rows, each the sum of the rows of the inputs that are moved to it, or zeros. `moves` is sorted by
+    /// [`Move::to`].
+    Route { rows: usize, moves: Arc<[Move]> },
+    /// `[x]`: softmax along `axis`, or its logarithm.
+    Softmax { axis: usize, log: bool },
+    /// `[grad, y]`: the gradient of [`Op::Softmax`]'s input, given its result `y`.
+    SoftmaxGrad { axis: usize, log: bool },
+}
+
+/// What [`Op::Random`] draws from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Distribution {
+    /// Floats in `[0, 1)`: never 1, even after rounding to a half type.
+    Uniform,
+    /// Floats with mean 0 and variance 1.
+    Normal,
+    /// Integers in `low..high`.
+    Integer { low: i64, high: i64 },
+    /// `value` with probability `p`, and otherwise 0.
+    Bernoulli { p: f64, value: f64 },
+}
+
+/// How [`Op::Reduce`] combines. Sums stay accurate at any length; `Max` and `Min` pass NaN on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Reduction {
+    Sum,
+    Mean,
+    Prod,
+    Max,
+    Min,
+}
+
+/// How a new value meets the one already there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Combine {
+    Replace,
+    Add,
+    Mul,
+    Max,
+    Min,
+}
+
+/// One row's trip in [`Op::Route`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Move {
+    /// Which input the row is in.
+    pub input: u32,
+    /// Its row there.
+    pub from: u32,
+    /// Its row in the output.
+    pub to: u32,
+}

@@ -1,0 +1,90 @@
+//! The bytes behind one or more tensors.
+
+use std::any::Any;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::memory::Memory;
+use crate::{Layout, Result};
+
+/// Who may write to a storage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Only foldspar, and only through the storage's sole user.
+    Private,
+    /// Nobody, as for a mapped file. A write copies first.
+    ReadOnly,
+    /// Outsiders too. Writes go in place whoever shares it, and nothing may rely on it staying the same.
+    Exposed,
+}
+
+type Packed = (Layout, Arc<dyn Any + Send + Sync>);
+
+/// Memory, the rule for writing to it, and the rearranged copies that kernels keep of a weight.
+pub struct Storage {
+    memory: Memory,
+    access: Access,
+    is_weight: AtomicBool,
+    packed: Mutex<Vec<Packed>>,
+}
+
+impl Storage {
+    /// The most packed copies kept: enough for a few slices of a weight, each read both ways.
+    const MAX_PACKED: usize = 8;
+
+    /// Wraps `memory`.
+    #[inline]
+    pub fn new(memory: Memory, access: Access) -> Storage {
+        Storage { memory, access, is_weight: AtomicBool::new(false), packed: Mutex::new(Vec::new()) }
+    }
+
+    /// The bytes.
+    #[inline]
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    /// Who may write.
+    #[inline]
+    pub fn access(&self) -> Access {
+        self.access
+    }
+
+    /// Says that these bytes are a model's weight, so they are likely to be read many times between writes.
+    pub fn mark_as_weight(&self) {
+        self.is_weight.store(self.access != Access::Exposed, Ordering::Relaxed);
+    }
+
+    /// Whether [`Storage::packed`] is worth calling.
+    #[inline]
+    pub fn is_weight(&self) -> bool {
+        self.is_weight.load(Ordering::Relaxed)
+    }
+
+    /// The `T` that `pack` makes of the elements at `layout`, kept until the next write. For weights only.
+    pub fn packed<T: Any + Send + Sync>(
+        &self,
+        layout: &Layout,
+        pack: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let mut kept = self.packed.lock().unwrap_or_else(PoisonError::into_inner);
+        let matching = kept.iter().filter(|(key, _)| key == layout);
+        if let Some(found) = matching.into_iter().find_map(|(_, copy)| copy.clone().downcast().ok()) {
+            return Ok(found);
+        }
+        let copy = Arc::new(pack()?);
+        if kept.len() == Storage::MAX_PACKED {
+            kept.remove(0);
+        }
+        kept.push((layout.clone(), copy.clone()));
+        Ok(copy)
+    }
+
+    /// Drops the packed copies. Every write calls this first.
+    #[inline]
+    pub fn forget_packed(&self) {
+        if self.is_weight() {
+            self.packed.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        }
+    }
+}

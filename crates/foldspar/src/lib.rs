@@ -1,0 +1,1 @@
+//! A tensor runtime in pure Rust.
