@@ -5,3 +5,4 @@
 mod pool;
 
 pub use pool::{num_threads, set_num_threads};
+pub mod simd;
