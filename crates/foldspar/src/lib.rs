@@ -1,1 +1,3 @@
 //! A tensor runtime in pure Rust.
+
+pub mod memory;

@@ -1,32 +1,79 @@
 //! Device memory.
+//!
+//! [`Memory`] is what a storage holds. It comes from the allocator that `current` picks, by default the
+//! caching one, which is the device-neutral `policy` applied to the `host`'s pages. `threads` counts the
+//! allocated bytes and `ledger` the reserved ones.
 
+mod allocator;
+mod current;
+#[cfg(unix)]
+mod fork;
+mod host;
+mod ledger;
+mod policy;
+mod recording;
+mod size;
+mod spin;
+mod stats;
+mod svg;
+mod threads;
+
+use std::num::NonZeroUsize;
 use std::ptr::NonNull;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use allocator::{Allocator, Block, CachingAllocator, PlainAllocator, Request};
+pub use current::{set_allocator, with_allocator};
+use ledger::Ledger;
+pub use recording::{Allocation, Recording, Timeline};
+use size::Size;
+pub use stats::{
+    Stats, allocated, empty_cache, max_allocated, max_reserved, reserved, reset_peak_stats, set_limit, stats,
+};
 
 use crate::{Device, Error, Result};
 
-/// The alignment of all memory that foldspar allocates.
+/// The alignment, in bytes, of all memory that foldspar allocates.
 pub const ALIGNMENT: usize = 64;
 
 /// A range of bytes on a device, given back when dropped.
 pub struct Memory {
     pointer: NonNull<u8>,
     len: usize,
-    deleter: Option<Box<dyn FnOnce() + Send>>,
+    device: Device,
+    /// `None` for the default allocator, which so needs no box and no shared reference count.
+    owner: Option<Box<Owner>>,
 }
 
-// SAFETY: the bytes belong to no thread, and the deleter is `Send`.
+enum Owner {
+    Allocator(Arc<dyn Allocator>, Block),
+    Foreign(Box<dyn FnOnce() + Send>),
+}
+
+// SAFETY: the bytes belong to no thread, and the owner is `Send`.
 unsafe impl Send for Memory {}
-// SAFETY: the deleter is reached only through `&mut self`.
+// SAFETY: the owner is reached only through `&mut self`.
 unsafe impl Sync for Memory {}
 
 impl Memory {
     /// `len` bytes with unspecified contents, aligned to [`ALIGNMENT`], from the device's current allocator.
-    pub fn allocate(_device: Device, len: usize) -> Result<Memory> {
-        let refused = || Error::memory("allocate", format!("{len} bytes cannot be allocated"));
-        let layout = std::alloc::Layout::from_size_align(len.max(1), ALIGNMENT).map_err(|_| refused())?;
-        // SAFETY: the size is not zero.
-        let pointer = NonNull::new(unsafe { std::alloc::alloc(layout) }).ok_or_else(refused)?;
-        Ok(Memory { pointer, len, deleter: None })
+    pub fn allocate(device: Device, len: usize) -> Result<Memory> {
+        if len == 0 {
+            let pointer = NonNull::without_provenance(const { NonZeroUsize::new(ALIGNMENT).unwrap() });
+            return Ok(Memory { pointer, len, device, owner: None });
+        }
+        threads::with_current(|thread| {
+            let is_usual = current::is_default(device) && !Ledger::of(device).is_over_limit();
+            let (pointer, owner) = match is_usual.then(|| host::take_cached(thread, len)).flatten() {
+                Some(pointer) => (pointer, None),
+                None => obtain(thread, Request::new(device, len))?,
+            };
+            thread.count_allocation(len);
+            if recording::is_on() {
+                recording::note_allocation(device, pointer.addr().get(), len);
+            }
+            Ok(Memory { pointer, len, device, owner })
+        })
     }
 
     /// Adopts someone else's bytes. `deleter` runs once, on drop.
@@ -34,12 +81,12 @@ impl Memory {
     /// # Safety
     /// `len` bytes at `pointer` must stay valid until then.
     pub unsafe fn foreign(
-        _device: Device,
+        device: Device,
         pointer: NonNull<u8>,
         len: usize,
         deleter: Box<dyn FnOnce() + Send>,
     ) -> Memory {
-        Memory { pointer, len, deleter: Some(deleter) }
+        Memory { pointer, len, device, owner: Some(Box::new(Owner::Foreign(deleter))) }
     }
 
     /// The first byte.
@@ -57,21 +104,88 @@ impl Memory {
     /// Where the bytes are.
     #[inline]
     pub fn device(&self) -> Device {
-        Device::Cpu
+        self.device
+    }
+
+    #[inline]
+    fn count_free(&self, thread: &threads::Thread) {
+        thread.count_free(self.len);
+        if recording::is_on() {
+            recording::note_free(self.device, self.pointer.addr().get());
+        }
+    }
+
+    #[inline(never)]
+    fn return_to(&self, owner: Owner) {
+        match owner {
+            Owner::Foreign(deleter) => deleter(),
+            Owner::Allocator(allocator, block) => {
+                threads::with_current(|thread| self.count_free(thread));
+                allocator.free(block);
+            }
+        }
     }
 }
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        match self.deleter.take() {
-            Some(deleter) => deleter(),
-            // SAFETY: `allocate` made this pointer with this layout.
-            None => unsafe {
-                std::alloc::dealloc(
-                    self.as_ptr(),
-                    std::alloc::Layout::from_size_align_unchecked(self.len.max(1), ALIGNMENT),
-                );
-            },
+        match self.owner.take() {
+            Some(owner) => self.return_to(*owner),
+            None if self.len == 0 => {}
+            None => threads::with_current(|thread| {
+                self.count_free(thread);
+                // SAFETY: bytes with no owner came from `host`, for this length.
+                unsafe { host::free(thread, self.pointer, self.len) }
+            }),
         }
     }
+}
+
+type Obtained = (NonNull<u8>, Option<Box<Owner>>);
+
+/// Asks the current allocator, and if it refuses, empties the caches and asks again.
+#[inline(never)]
+fn obtain(thread: &threads::Thread, request: Request) -> Result<Obtained> {
+    let (device, allocator) = (request.device(), current::custom(request.device()));
+    let attempt = || {
+        let ledger = Ledger::of(device);
+        if ledger.is_over_limit() {
+            ledger.admit(ledger.reserved())?;
+        }
+        match &allocator {
+            Some(allocator) => obtain_from(allocator, request),
+            None => Ok((host::allocate(thread, request.size())?, None)),
+        }
+    };
+    let second_attempt = |_| {
+        empty_cache(device);
+        attempt()
+    };
+    attempt().or_else(second_attempt).map_err(|cause| out_of_memory(request, &cause))
+}
+
+fn obtain_from(allocator: &Arc<dyn Allocator>, request: Request) -> Result<Obtained> {
+    let block = allocator.allocate(request)?;
+    match block.check(request) {
+        Ok(pointer) => Ok((pointer, Some(Box::new(Owner::Allocator(allocator.clone(), block))))),
+        Err(fault) => {
+            allocator.free(block);
+            Err(fault)
+        }
+    }
+}
+
+fn out_of_memory(request: Request, cause: &Error) -> Error {
+    let (device, cause) = (request.device(), cause.message());
+    let Stats { allocated, reserved, .. } = stats(device);
+    let [size, allocated, reserved] = [request.size(), allocated, reserved].map(|bytes| Size(bytes).exact());
+    let figures = format!("{allocated} are allocated and {reserved} reserved");
+    Error::memory("allocate", format!("{size} cannot be allocated on {device}: {cause}; {figures}"))
+}
+
+/// Every mutex of this module is taken here, so none is held before `fork` is provided for.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    #[cfg(unix)]
+    fork::prepare();
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,0 +1,119 @@
+//! The host's memory: one heap for the process, behind a cache on each thread.
+
+pub mod capacity;
+#[cfg(unix)]
+mod mapped;
+#[cfg(any(test, not(unix)))]
+mod segments;
+
+use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::{Mutex, MutexGuard};
+
+#[cfg(unix)]
+use mapped::Mapped as System;
+#[cfg(not(unix))]
+use segments::Segments as System;
+
+use super::ledger::Ledger;
+use super::policy::{Backing, Heap};
+use super::threads::{self, Thread};
+use super::{ALIGNMENT, lock};
+use crate::{Device, Result};
+
+/// Its offsets are addresses. Locks are taken in this order: the heap, the list of threads, a cache.
+static HEAP: Mutex<Heap<Charged<System>>> = Mutex::new(Heap::new(Charged(System::new())));
+
+pub fn heap() -> MutexGuard<'static, Heap<Charged<System>>> {
+    lock(&HEAP)
+}
+
+/// `size` bytes, if `thread` has such a block at hand. `size` is not zero.
+#[inline]
+pub fn take_cached(thread: &Thread, size: usize) -> Option<NonNull<u8>> {
+    let size = size.checked_next_multiple_of(ALIGNMENT)?;
+    thread.cache.lock().take(size).and_then(pointer_to)
+}
+
+/// `size` bytes. `size` is not zero.
+pub fn allocate(thread: &Thread, size: usize) -> Result<NonNull<u8>> {
+    if let Some(pointer) = take_cached(thread, size) {
+        return Ok(pointer);
+    }
+    Ledger::of(Device::Cpu).admit(size)?;
+    let size = size.next_multiple_of(ALIGNMENT);
+    let mut heap = heap();
+    let reused = thread.cache.lock().refill(&mut heap, size);
+    let address = match reused {
+        Some(address) => address,
+        None => {
+            drain_caches(&mut heap);
+            heap.allocate(size)?
+        }
+    };
+    Ok(pointer_to(address).expect("no region holds the null address"))
+}
+
+/// Takes back a block, on any thread.
+///
+/// # Safety
+/// This module handed out `pointer` for `size`, and nobody uses it any more.
+#[inline]
+pub unsafe fn free(thread: &Thread, pointer: NonNull<u8>, size: usize) {
+    #[cold]
+    fn make_room(thread: &Thread, address: usize, size: usize) {
+        let mut heap = heap();
+        thread.cache.lock().make_room(&mut heap, address, size);
+    }
+    let (address, size) = (pointer.addr().get(), size.next_multiple_of(ALIGNMENT));
+    let is_kept = thread.cache.lock().keep(address, size);
+    if !is_kept {
+        make_room(thread, address, size);
+    }
+}
+
+/// Gives every unused page back to the system, including those in the caches of other threads.
+pub fn release() {
+    let mut heap = heap();
+    drain_caches(&mut heap);
+    heap.release();
+}
+
+fn drain_caches(heap: &mut Heap<impl Backing>) {
+    for thread in &threads::registry().all {
+        thread.cache.lock().drain(heap);
+    }
+}
+
+/// Both backings expose the provenance of their regions.
+#[inline]
+fn pointer_to(address: usize) -> Option<NonNull<u8>> {
+    NonZeroUsize::new(address).map(NonNull::with_exposed_provenance)
+}
+
+/// A backing whose committed bytes count as reserved, and so are subject to the limit.
+pub struct Charged<B>(B);
+
+impl<B: Backing> Backing for Charged<B> {
+    fn page(&self) -> Option<usize> {
+        self.0.page()
+    }
+
+    fn reserve(&mut self, size: usize) -> Result<Range<usize>> {
+        self.0.reserve(size)
+    }
+
+    fn unreserve(&mut self, region: Range<usize>) {
+        self.0.unreserve(region);
+    }
+
+    fn commit(&mut self, pages: Range<usize>) -> Result<()> {
+        Ledger::of(Device::Cpu).charge(pages.len(), || self.0.commit(pages))
+    }
+
+    fn decommit(&mut self, pages: Range<usize>) {
+        self.0.decommit(pages.clone());
+        Ledger::of(Device::Cpu).refund(pages.len());
+    }
+}
