@@ -2,6 +2,7 @@
 //!
 //! This crate is internal and may change in any release. Depend on `foldspar`.
 
+pub mod matmul;
 mod pool;
 
 pub use pool::{num_threads, set_num_threads};

@@ -1,0 +1,136 @@
+//! Thin products as dot products, which read the columns of `b` where they lie.
+
+use std::ops::Range;
+
+use super::matrix::{even_step, pieces, strips};
+use super::scratch::{Scratch, padded};
+use super::vector::Vector;
+use super::{Matrix, Number, Operand, Product};
+
+/// The most rows for which this beats transposing `b`.
+pub(super) const MOST: usize = 32;
+
+/// The columns of a tile.
+const COLUMNS: usize = 4;
+
+/// The most terms summed at once.
+const DEPTH: usize = 1024;
+
+/// Computes a part of `product`, whose `b` has contiguous columns. Its `out` and addend may have any strides.
+pub(super) unsafe fn run<T: Number>(product: &Product<'_, T>, rows: Range<usize>, columns: Range<usize>) {
+    let Product { kernels, k, a, b, .. } = *product;
+    let step = even_step(k, DEPTH, kernels.lanes);
+    // A copy of a few rows is aligned and spread over the cache sets, which repays it if it is read often.
+    let a_in_place = match a {
+        Operand::Strided(a) if a.column_stride == 1 && columns.len() < 128 => Some(a),
+        _ => None,
+    };
+    let stride = padded(kernels, step);
+    let a_scratch = Scratch::new(if a_in_place.is_some() { 0 } else { rows.len() * stride });
+    let b_scratch = Scratch::new(if matches!(b, Operand::Strided(_)) { 0 } else { COLUMNS * stride });
+    for depth in pieces(0..k, step) {
+        // SAFETY: the caller vouches for the matrices, and each scratch holds the rows copied to it.
+        unsafe {
+            let a = match a_in_place {
+                Some(a) => a.from(rows.start, depth.start),
+                None => a.read_rows(kernels, rows.clone(), depth.clone(), &a_scratch),
+            };
+            for columns in pieces(columns.clone(), COLUMNS) {
+                let b = match b {
+                    Operand::Strided(b) => b.from(depth.start, columns.start),
+                    _ => b
+                        .transposed()
+                        .read_rows(kernels, columns.clone(), depth.clone(), &b_scratch)
+                        .transposed(),
+                };
+                for strip in strips(rows.clone(), kernels.dot_rows) {
+                    kernels.dots[strip.len() - 1].expect("a strip fits a tile")(&Dots {
+                        a: a.from(strip.start - rows.start, 0),
+                        b,
+                        depth: depth.len(),
+                        columns: columns.len(),
+                        out: product.out.from(strip.start, columns.start),
+                        scale: product.scale,
+                        addend: product
+                            .addend_at(depth.start)
+                            .map(|addend| addend.from(strip.start, columns.start)),
+                    });
+                }
+            }
+        }
+    }
+}
+
+/// The operands of one tile. The rows of `a` and the columns of `b` are contiguous.
+pub(super) struct Dots<T> {
+    a: Matrix<T>,
+    b: Matrix<T>,
+    depth: usize,
+    columns: usize,
+    out: Matrix<T>,
+    scale: Option<T>,
+    addend: Option<Matrix<T>>,
+}
+
+/// Computes a tile of `R` rows.
+#[allow(clippy::needless_range_loop)]
+pub(super) unsafe fn dots<V: Vector, const R: usize>(tile: &Dots<V::Item>) {
+    V::vectorize(
+        #[inline(always)]
+        || {
+            let Dots { a, b, depth, columns, out, scale, addend } = *tile;
+            let a: [_; R] = std::array::from_fn(|row| a.at(row, 0));
+            // A narrow tile repeats its last column.
+            let b: [_; COLUMNS] = std::array::from_fn(|column| b.at(0, column.min(columns - 1)));
+            let mut sums = [[V::zero(); COLUMNS]; R];
+            // SAFETY: the caller vouches for `depth` elements of each row and column, and for the tile of `out`.
+            unsafe {
+                for vector in 0..depth / V::LANES {
+                    accumulate::<V, R, false>(&mut sums, a, b, vector * V::LANES, V::LANES);
+                }
+                let left = depth % V::LANES;
+                if left > 0 {
+                    accumulate::<V, R, true>(&mut sums, a, b, depth - left, left);
+                }
+                let mut totals = [[V::Item::default(); COLUMNS]; R];
+                for row in 0..R {
+                    totals[row] = V::sums(sums[row]);
+                }
+                for row in 0..R {
+                    for column in 0..columns {
+                        let total = totals[row][column % COLUMNS];
+                        let base = addend.map_or(V::Item::default(), |addend| *addend.at(row, column));
+                        *out.at(row, column) =
+                            scale.map_or(total.add(base), |scale| total.mul_add(scale, base));
+                    }
+                }
+            }
+        },
+    );
+}
+
+/// Adds the `count` terms that start at `at`, which fill a vector unless `RAGGED`.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+unsafe fn accumulate<V: Vector, const R: usize, const RAGGED: bool>(
+    sums: &mut [[V; COLUMNS]; R],
+    a: [*mut V::Item; R],
+    b: [*mut V::Item; COLUMNS],
+    at: usize,
+    count: usize,
+) {
+    let mut left = [V::zero(); R];
+    // SAFETY: the caller vouches for the terms.
+    unsafe {
+        for row in 0..R {
+            left[row] = if RAGGED { V::load_partial(a[row].add(at), count) } else { V::load(a[row].add(at)) };
+        }
+        for column in 0..COLUMNS {
+            let right =
+                if RAGGED { V::load_partial(b[column].add(at), count) } else { V::load(b[column].add(at)) };
+            for row in 0..R {
+                sums[row][column] = left[row].mul_add(right, sums[row][column]);
+            }
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! The kernels and tile shapes for each element type and instruction set.
+
+use foldspar_core::Element;
+use num_complex::{Complex32, Complex64};
+
+use super::blocked::{Strip, strip};
+use super::copy::copy;
+use super::dots::{Dots, dots};
+use super::vector::{Array, Vector};
+use super::{Matrix, Panels};
+use crate::simd::{self, Isa};
+
+/// The most rows and vectors in any tile.
+const ROWS: usize = 6;
+const VECTORS: usize = 4;
+
+type StripKernel<T> = Option<unsafe fn(&Strip<T>)>;
+type DotsKernel<T> = Option<unsafe fn(&Dots<T>)>;
+
+/// The inner loops for one element type and instruction set. The code around them is compiled once per type.
+pub struct Kernels<T> {
+    pub(super) lanes: usize,
+    /// The rows and columns of a whole tile.
+    pub(super) rows: usize,
+    pub(super) width: usize,
+    /// The most rows of a tile of dot products.
+    pub(super) dot_rows: usize,
+    /// For whole panels, by the number of rows less one.
+    pub(super) whole: [StripKernel<T>; ROWS],
+    /// For a last, narrower panel, by the numbers of rows and vectors less one.
+    pub(super) ragged: [[StripKernel<T>; VECTORS]; ROWS],
+    /// By the number of rows less one.
+    pub(super) dots: [DotsKernel<T>; ROWS],
+    pub(super) copy: unsafe fn(Matrix<T>, usize, usize, Panels<T>),
+}
+
+impl<T: Number> Kernels<T> {
+    /// Kernels for tiles of up to `R` rows by `W` vectors, and `D` rows of dot products.
+    pub(super) const fn new<V: Vector<Item = T>, const R: usize, const W: usize, const D: usize>() -> Self {
+        macro_rules! up_to {
+            ($most:ident, $N:ident in [$($n:literal)*] => $kernel:expr) => {
+                [$({
+                    const $N: usize = $n;
+                    if $N <= $most { $kernel } else { None }
+                }),*]
+            };
+        }
+        macro_rules! ragged {
+            ($($rows:literal)*) => {
+                [$(up_to!(W, N in [1 2 3 4] => if $rows <= R { Some(strip::<V, $rows, N, true>) } else { None })),*]
+            };
+        }
+        Kernels {
+            lanes: V::LANES,
+            rows: R,
+            width: W * V::LANES,
+            dot_rows: D,
+            whole: up_to!(R, N in [1 2 3 4 5 6] => Some(strip::<V, N, W, false>)),
+            ragged: ragged!(1 2 3 4 5 6),
+            dots: up_to!(D, N in [1 2 3 4 5 6] => Some(dots::<V, N>)),
+            copy: copy::<V, W>,
+        }
+    }
+
+    /// Tiles that fill 16 registers: 12 sums, a row of `b` and an element of `a`.
+    pub(super) const fn for_16_registers<V: Vector<Item = T>>() -> Self {
+        Self::new::<V, 6, 2, 3>()
+    }
+
+    /// Tiles for 32 registers. Six rows by four vectors takes the fewest loads for 24 sums.
+    pub(super) const fn for_32_registers<V: Vector<Item = T>>() -> Self {
+        Self::new::<V, 6, 4, 6>()
+    }
+
+    /// Few and small tiles, for types whose products are rare.
+    const fn plain<V: Vector<Item = T>>() -> Self {
+        Self::new::<V, 4, 1, 1>()
+    }
+}
+
+/// A type in which products are summed. Integers wrap.
+pub trait Number: Element {
+    /// The multiplicative identity.
+    const ONE: Self;
+
+    /// The kernels for `isa`, which the machine must have.
+    fn kernels(isa: Isa) -> &'static Kernels<Self>;
+
+    /// `self + other`.
+    fn add(self, other: Self) -> Self;
+
+    /// `self * factor + addend`.
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+
+    /// The same, for an instruction set that can round it once.
+    #[inline(always)]
+    fn fused_mul_add(self, factor: Self, addend: Self) -> Self {
+        self.mul_add(factor, addend)
+    }
+}
+
+macro_rules! floats {
+    ($($type:ty: $avx512:ty, $avx2:ty, $neon:ty, $portable:ty;)*) => {$(
+        impl Number for $type {
+            const ONE: Self = 1.0;
+
+            fn kernels(isa: Isa) -> &'static Kernels<Self> {
+                match isa {
+                    #[cfg(target_arch = "x86_64")]
+                    Isa::Avx512 => &const { Kernels::for_32_registers::<$avx512>() },
+                    #[cfg(target_arch = "x86_64")]
+                    Isa::Avx2 => &const { Kernels::for_16_registers::<$avx2>() },
+                    #[cfg(target_arch = "aarch64")]
+                    Isa::Neon => &const { Kernels::for_32_registers::<$neon>() },
+                    _ => &const { Kernels::new::<$portable, 4, 2, 2>() },
+                }
+            }
+
+            #[inline(always)]
+            fn add(self, other: Self) -> Self {
+                self + other
+            }
+
+            #[inline(always)]
+            fn mul_add(self, factor: Self, addend: Self) -> Self {
+                self * factor + addend
+            }
+
+            #[inline(always)]
+            fn fused_mul_add(self, factor: Self, addend: Self) -> Self {
+                <$type>::mul_add(self, factor, addend)
+            }
+        }
+    )*};
+}
+
+floats! {
+    f32: simd::avx512::Vector, simd::avx2::Vector, simd::neon::Vector, simd::portable::Vector;
+    f64: Array<f64, 8, simd::avx512::Vector>, Array<f64, 4, simd::avx2::Vector>,
+        Array<f64, 2, simd::neon::Vector>, Array<f64, 2, simd::portable::Vector>;
+}
+
+macro_rules! plain {
+    ($($type:ty: $lanes:literal lanes, $one:expr, $add:path, $mul:path;)*) => {$(
+        impl Number for $type {
+            const ONE: Self = $one;
+
+            fn kernels(isa: Isa) -> &'static Kernels<Self> {
+                match isa {
+                    #[cfg(target_arch = "x86_64")]
+                    Isa::Avx512 | Isa::Avx2 => &const { Kernels::plain::<Array<Self, $lanes, simd::avx2::Vector>>() },
+                    _ => &const { Kernels::plain::<Array<Self, { $lanes / 2 }, simd::portable::Vector>>() },
+                }
+            }
+
+            #[inline(always)]
+            fn add(self, other: Self) -> Self {
+                $add(self, other)
+            }
+
+            #[inline(always)]
+            fn mul_add(self, factor: Self, addend: Self) -> Self {
+                $add($mul(self, factor), addend)
+            }
+        }
+    )*};
+}
+
+plain! {
+    i32: 8 lanes, 1, i32::wrapping_add, i32::wrapping_mul;
+    i64: 4 lanes, 1, i64::wrapping_add, i64::wrapping_mul;
+    Complex32: 4 lanes, Complex32::ONE, std::ops::Add::add, std::ops::Mul::mul;
+    Complex64: 2 lanes, Complex64::ONE, std::ops::Add::add, std::ops::Mul::mul;
+}

@@ -1,0 +1,170 @@
+//! One product: its route, and its division among threads.
+
+use std::ops::Range;
+
+use super::blocked::Blocking;
+use super::{Kernels, Matrix, Number, Operand, dots};
+use crate::pool;
+use crate::simd::Isa;
+
+/// The vector multiply-adds that repay handing work to another thread: a few microseconds' worth.
+pub(super) const GRAIN: usize = 16_000;
+
+/// Called with the rows and columns of each part of the result once it is final, while it is still in the cache.
+pub type Finish<'a> = &'a (dyn Fn(Range<usize>, Range<usize>) + Sync);
+
+/// `out = scale * (a @ b) + addend`, where `a` is `m` by `k` and `b` is `k` by `n`.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Product<'a, T: 'static> {
+    pub kernels: &'static Kernels<T>,
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+    pub a: Operand<'a, T>,
+    pub b: Operand<'a, T>,
+    /// Its column stride is 1.
+    pub out: Matrix<T>,
+    pub scale: Option<T>,
+    /// Its column stride is 0 or 1. It may be `out` itself, to accumulate.
+    pub addend: Option<Matrix<T>>,
+    pub finish: Option<Finish<'a>>,
+}
+
+/// How a product is computed.
+#[derive(Clone, Copy)]
+enum Route {
+    Blocked(Blocking),
+    /// Dot products of a few rows of `a` with many columns of `b`.
+    FewRows,
+    /// Dot products of many rows of `a` with a few columns of `b`.
+    FewColumns,
+}
+
+impl<'a, T: Number> Product<'a, T> {
+    /// `out = a @ b`. The other fields can be set afterwards.
+    pub fn new(
+        isa: Isa,
+        [m, n, k]: [usize; 3],
+        a: Operand<'a, T>,
+        b: Operand<'a, T>,
+        out: Matrix<T>,
+    ) -> Self {
+        Product { kernels: T::kernels(isa), m, n, k, a, b, out, scale: None, addend: None, finish: None }
+    }
+
+    /// Computes the product on this thread.
+    ///
+    /// # Safety
+    /// Each matrix has all the elements that the sizes name. Those of `out` are distinct, nothing else uses them
+    /// meanwhile, and they are no part of an operand, nor of an addend other than `out` itself.
+    pub unsafe fn run_serial(&self) {
+        // SAFETY: the caller vouches for the matrices.
+        unsafe { self.run_on(1) }
+    }
+
+    /// Computes the product on as many threads as it can keep busy. The result is that of [`Product::run_serial`].
+    ///
+    /// # Safety
+    /// As for [`Product::run_serial`].
+    pub unsafe fn run(&self) {
+        // SAFETY: the caller vouches for the matrices.
+        unsafe { self.run_on(pool::num_threads()) }
+    }
+
+    pub(super) unsafe fn run_on(&self, threads: usize) {
+        assert!(
+            self.out.column_stride == 1
+                && self.addend.is_none_or(|addend| matches!(addend.column_stride, 0 | 1))
+        );
+        if self.m == 0 || self.n == 0 {
+            return;
+        }
+        let route = self.route();
+        let threads = threads.min(work([self.m, self.n, self.k], self.kernels) / GRAIN);
+        if threads <= 1 {
+            // SAFETY: the caller vouches for the matrices.
+            return unsafe { self.part(route, 0..self.m, 0..self.n) };
+        }
+        let (down, across) = self.grid(threads);
+        pool::run(down * across, &|task| {
+            let rows = share(self.m, self.kernels.rows, task % down, down);
+            let columns = share(self.n, self.kernels.width, task / down, across);
+            // SAFETY: as above, and the parts do not overlap.
+            unsafe { self.part(route, rows, columns) };
+        });
+    }
+
+    fn route(&self) -> Route {
+        let lanes = self.kernels.lanes;
+        // Each dot product ends in a sum across lanes, which only a long one can repay.
+        let is_long_for = |few: usize| few * lanes <= self.k;
+        if self.m <= self.n.min(dots::MOST) && self.b.has_contiguous_columns() && is_long_for(self.m) {
+            Route::FewRows
+        } else if self.n < lanes && self.a.has_contiguous_rows() && is_long_for(self.n) && !self.is_packed() {
+            Route::FewColumns
+        } else {
+            Route::Blocked(Blocking::new(self))
+        }
+    }
+
+    /// Whether the product would be faster with `b` packed beforehand, and yet round the same.
+    pub(super) fn gains_by_packed_b(&self) -> bool {
+        // With many rows, packing is so small a part of the work that a second copy is not worth its memory.
+        self.m <= 256 && matches!(self.route(), Route::Blocked(blocking) if blocking.packs_b)
+    }
+
+    fn is_packed(&self) -> bool {
+        matches!(self.b, Operand::Packed(_))
+    }
+
+    /// Into how many bands of rows and of columns to cut the result.
+    fn grid(&self, threads: usize) -> (usize, usize) {
+        let (strips, panels) = (self.m.div_ceil(self.kernels.rows), self.n.div_ceil(self.kernels.width));
+        // The time of the largest part: its multiply-adds, the columns of `b` that it packs and the rows of `a`.
+        let time = |&(down, across): &(usize, usize)| {
+            let rows = self.m.min(strips.div_ceil(down) * self.kernels.rows);
+            let columns = self.n.min(panels.div_ceil(across) * self.kernels.width);
+            rows * columns + self.kernels.lanes * (2 * columns + rows)
+        };
+        let grids = (1..=threads.min(strips)).map(|down| (down, (threads / down).min(panels)));
+        grids.min_by_key(time).unwrap_or((1, 1))
+    }
+
+    unsafe fn part(&self, route: Route, rows: Range<usize>, columns: Range<usize>) {
+        // SAFETY: the caller vouches for the matrices.
+        unsafe {
+            match route {
+                Route::Blocked(blocking) => return blocking.run(self, rows, columns),
+                Route::FewRows => dots::run(self, rows.clone(), columns.clone()),
+                Route::FewColumns => dots::run(&self.transposed(), columns.clone(), rows.clone()),
+            }
+        }
+        if let Some(finish) = self.finish {
+            finish(rows, columns);
+        }
+    }
+
+    /// The product that gives the same elements as `bᵀ @ aᵀ`.
+    fn transposed(&self) -> Self {
+        let (a, b) = (self.b.transposed(), self.a.transposed());
+        let (out, addend) = (self.out.transposed(), self.addend.map(Matrix::transposed));
+        Product { m: self.n, n: self.m, a, b, out, addend, finish: None, ..*self }
+    }
+
+    /// What the terms that start at `depth` are added to.
+    pub(super) fn addend_at(&self, depth: usize) -> Option<Matrix<T>> {
+        if depth == 0 { self.addend } else { Some(self.out) }
+    }
+}
+
+/// About how many vector multiply-adds a product takes, counting a read from memory as a few.
+pub(super) fn work<T>([m, n, k]: [usize; 3], kernels: &Kernels<T>) -> usize {
+    (m + 3).saturating_mul(n + 3).saturating_mul(k + 3).div_ceil(kernels.lanes)
+}
+
+/// Part `index` of `0..len` cut into `parts` at multiples of `unit`.
+fn share(len: usize, unit: usize, index: usize, parts: usize) -> Range<usize> {
+    let edge = |index: usize| len.min((len.div_ceil(unit) * index).div_ceil(parts) * unit);
+    edge(index)..edge(index + 1)
+}

@@ -1,0 +1,120 @@
+//! The little that the kernels ask of a vector, so that one body serves every element type.
+
+use std::array::from_fn;
+use std::marker::PhantomData;
+
+use super::Number;
+use crate::simd::{self, Isa};
+
+/// As [`simd::Simd`], for any [`Number`].
+pub(super) trait Vector: Copy {
+    type Item: Number;
+    const LANES: usize;
+
+    fn vectorize(body: impl FnOnce());
+    fn splat(value: Self::Item) -> Self;
+    unsafe fn load(from: *const Self::Item) -> Self;
+    unsafe fn store(self, to: *mut Self::Item);
+    unsafe fn load_partial(from: *const Self::Item, count: usize) -> Self;
+    unsafe fn store_partial(self, to: *mut Self::Item, count: usize);
+    fn add(self, other: Self) -> Self;
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+    /// The sum of the lanes of each.
+    fn sums(vectors: [Self; 4]) -> [Self::Item; 4];
+    fn transpose(rows: &mut [Self]);
+
+    #[inline(always)]
+    fn zero() -> Self {
+        Self::splat(Self::Item::default())
+    }
+}
+
+/// Defines inlined methods.
+macro_rules! inlined {
+    ($($($word:ident)+ ($($parameters:tt)*) $(-> $result:ty)? $body:block)*) => {$(
+        #[inline(always)]
+        #[allow(unused_unsafe)]
+        $($word)+ ($($parameters)*) $(-> $result)? {
+            // SAFETY: the caller of an unsafe method vouches for its pointers.
+            unsafe { $body }
+        }
+    )*};
+}
+
+impl<V: simd::Simd> Vector for V {
+    type Item = f32;
+    const LANES: usize = <V as simd::Simd>::LANES;
+
+    inlined! {
+        fn vectorize(body: impl FnOnce()) { <V as simd::Simd>::vectorize(body) }
+        fn splat(value: f32) -> V { simd::Simd::splat(value) }
+        unsafe fn load(from: *const f32) -> V { simd::Simd::load(from) }
+        unsafe fn store(self, to: *mut f32) { simd::Simd::store(self, to) }
+        unsafe fn load_partial(from: *const f32, count: usize) -> V { simd::Simd::load_partial(from, count) }
+        unsafe fn store_partial(self, to: *mut f32, count: usize) { simd::Simd::store_partial(self, to, count) }
+        fn add(self, other: V) -> V { self + other }
+        fn mul_add(self, factor: V, addend: V) -> V { simd::Simd::mul_add(self, factor, addend) }
+        fn sums(vectors: [V; 4]) -> [f32; 4] {
+            [vectors[0].sum(), vectors[1].sum(), vectors[2].sum(), vectors[3].sum()]
+        }
+        fn transpose(rows: &mut [V]) { simd::Simd::transpose(rows) }
+    }
+}
+
+/// `N` numbers in plain Rust, which the compiler vectorises for the instruction set of `V`.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(super) struct Array<T, const N: usize, V>([T; N], PhantomData<V>);
+
+impl<T: Number, const N: usize, V: simd::Simd> Vector for Array<T, N, V> {
+    type Item = T;
+    const LANES: usize = N;
+
+    inlined! {
+        fn vectorize(body: impl FnOnce()) { <V as simd::Simd>::vectorize(body) }
+        fn splat(value: T) -> Self { Array([value; N], PhantomData) }
+        unsafe fn load(from: *const T) -> Self { from.cast::<Self>().read() }
+        unsafe fn store(self, to: *mut T) { to.cast::<Self>().write(self) }
+        unsafe fn load_partial(from: *const T, count: usize) -> Self {
+            Array(from_fn(|lane| if lane < count { from.add(lane).read() } else { T::default() }), PhantomData)
+        }
+        unsafe fn store_partial(self, to: *mut T, count: usize) {
+            let lanes = self.0;
+            to.copy_from_nonoverlapping(lanes.as_ptr(), count)
+        }
+        fn add(self, other: Self) -> Self { Array(from_fn(|lane| self.0[lane].add(other.0[lane])), PhantomData) }
+        fn mul_add(self, factor: Self, addend: Self) -> Self {
+            let mut sum = addend;
+            for lane in 0..N {
+                let (a, b, c) = (self.0[lane], factor.0[lane], addend.0[lane]);
+                sum.0[lane] = if matches!(V::ISA, Isa::Scalar) { a.mul_add(b, c) } else { a.fused_mul_add(b, c) };
+            }
+            sum
+        }
+        fn sums(vectors: [Self; 4]) -> [T; 4] {
+            vectors.map(|vector| vector.0.into_iter().fold(T::default(), T::add))
+        }
+        fn transpose(rows: &mut [Self]) {
+            for row in 0..N {
+                for lane in 0..row {
+                    (rows[row].0[lane], rows[lane].0[row]) = (rows[lane].0[row], rows[row].0[lane]);
+                }
+            }
+        }
+    }
+}
+
+/// The bytes in a cache line.
+pub(super) const LINE: usize = 64;
+
+/// Asks for the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub(super) fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction, and it never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
