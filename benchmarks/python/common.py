@@ -1,0 +1,92 @@
+"""What the benchmarks share: building and running Rust binaries, timing, and Markdown tables.
+
+A benchmark NAME is `python/NAME.py`. It runs `src/bin/NAME.rs`, times the Python peers in the same run
+at each of `THREADS`, and prints a table of ratios and whether the goal is met.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+import statistics
+import subprocess
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from time import perf_counter
+
+BENCHMARKS = Path(__file__).resolve().parent.parent
+THREADS = (1, 2)
+THREAD_VARIABLES = ("FOLDSPAR", "OMP", "MKL", "OPENBLAS", "RAYON", "MATMUL")
+
+
+def build(name: str, peers: bool = False) -> Path:
+    """Builds `src/bin/NAME.rs` for release, with the Rust peers if asked, and returns the executable."""
+    command = ["cargo", "build", "--release", "--bin", name, "--message-format=json-render-diagnostics"]
+    command += ["--features=peers"] if peers else []
+    output = subprocess.run(command, cwd=BENCHMARKS, check=True, stdout=subprocess.PIPE, text=True).stdout
+    messages = map(json.loads, output.splitlines())
+    return next(Path(message["executable"]) for message in messages if message.get("executable"))
+
+
+def run(command: Sequence[str | Path], threads: int) -> dict[str, float]:
+    """Runs `command` with every library held to `threads`, and returns the figures that it reports."""
+    environment = os.environ | {f"{prefix}_NUM_THREADS": str(threads) for prefix in THREAD_VARIABLES}
+    output = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+    fields = (line.split("\t") for line in output.splitlines())
+    return {name: float(value) for name, value in fields}
+
+
+def report(name: str, value: float) -> None:
+    """Prints one figure for `run` to collect."""
+    print(f"{name}\t{value}")
+
+
+def time(budget: float, work: Callable[[], object]) -> float:
+    """The seconds that one call takes: the median of batches that fill `budget` seconds, after a warm-up."""
+
+    def batch(calls: int) -> float:
+        start = perf_counter()
+        for _ in range(calls):
+            work()
+        return perf_counter() - start
+
+    calls = 1
+    while batch(calls) < budget / 16:
+        calls *= 2
+    start = perf_counter()
+    batches: list[float] = []
+    while len(batches) < 3 or perf_counter() - start < budget:
+        batches.append(batch(calls))
+    return statistics.median_high(batches) / calls
+
+
+def geometric_mean(ratios: Iterable[float]) -> float:
+    return statistics.geometric_mean(ratios)
+
+
+def processor() -> str:
+    """The processor's name and, where the system tells, its family and widest vectors."""
+    path = Path("/proc/cpuinfo")
+    lines = path.read_text().splitlines() if path.exists() else []
+    facts = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+    if "model name" not in facts or "cpu family" not in facts:
+        return platform.processor() or platform.machine()
+    flags = facts.get("flags", "").split()
+    vectors = "AVX-512" if "avx512f" in flags else "AVX2" if "avx2" in flags else "no AVX2"
+    return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']}, {vectors})"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Prints a Markdown table, with every column but the first aligned to the right."""
+    cells = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+    for first, *rest in cells:
+        padded = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
+        print("|", " | ".join([first.ljust(widths[0]), *padded]), "|")
+    print()
+
+
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "NOT MET"

@@ -1,0 +1,67 @@
+//! Timing for the benchmark binaries. `python/common.py` runs them, and times Python peers in the same way.
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use foldspar_cpu::simd::{self, Isa, Simd};
+
+/// The seconds that one call of `work` takes: the median of batches that fill `budget`, after a warm-up.
+pub fn time<R>(budget: Duration, mut work: impl FnMut() -> R) -> f64 {
+    let mut batch = |calls: u32| {
+        let start = Instant::now();
+        (0..calls).for_each(|_| drop(black_box(work())));
+        start.elapsed()
+    };
+    let mut calls = 1;
+    while batch(calls) < budget / 16 {
+        calls *= 2;
+    }
+    let (start, mut batches) = (Instant::now(), Vec::new());
+    while batches.len() < 3 || start.elapsed() < budget {
+        batches.push(batch(calls));
+    }
+    batches.sort();
+    batches[batches.len() / 2].as_secs_f64() / f64::from(calls)
+}
+
+/// Prints one figure as `NAME<tab>VALUE`, which is what `common.run` collects.
+pub fn report(name: &str, value: f64) {
+    println!("{name}\t{value:e}");
+}
+
+/// The FLOP/s of a loop of the widest f32 fused multiply-add, on `threads` threads at once.
+pub fn peak_flops(threads: usize) -> f64 {
+    let measure: fn() -> f64 = match Isa::current() {
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx512 => multiply_add_flops::<simd::avx512::Vector, 24>,
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx2 => multiply_add_flops::<simd::avx2::Vector, 12>,
+        #[cfg(target_arch = "aarch64")]
+        Isa::Neon => multiply_add_flops::<simd::neon::Vector, 24>,
+        _ => multiply_add_flops::<simd::portable::Vector, 12>,
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..threads).map(|_| scope.spawn(measure)).collect();
+        threads.into_iter().map(|thread| thread.join().expect("the loop does not panic")).sum()
+    })
+}
+
+/// `SUMS` independent chains hide the latency of the instruction.
+fn multiply_add_flops<V: Simd, const SUMS: usize>() -> f64 {
+    const STEPS: usize = 10_000;
+    let seconds = time(Duration::from_millis(100), || {
+        V::vectorize(
+            #[inline(always)]
+            || {
+                let (factor, mut sums) = (V::splat(black_box(0.5)), black_box([V::zero(); SUMS]));
+                for _ in 0..STEPS {
+                    for sum in &mut sums {
+                        *sum = factor.mul_add(factor, *sum);
+                    }
+                }
+                sums.iter().fold(0.0, |total, sum| total + sum.sum())
+            },
+        )
+    });
+    (2 * V::LANES * SUMS * STEPS) as f64 / seconds
+}
