@@ -58,7 +58,7 @@ impl Request {
 /// twice or given to the wrong one.
 #[derive(Debug)]
 pub struct Block {
-    pointer: NonNull<u8>,
+    pub(super) pointer: NonNull<u8>,
     request: Request,
     origin: Origin,
 }
@@ -118,8 +118,7 @@ impl Block {
             return Err(Error::memory("allocate", fault));
         }
         if self.origin == Origin::Raw {
-            let ledger = Ledger::of(device);
-            ledger.admit(ledger.reserved())?;
+            Ledger::of(device).check_limit()?;
         }
         Ok(pointer)
     }

@@ -56,6 +56,10 @@ impl Ledger {
         self.reserved.load(Relaxed) > self.limit.load(Relaxed)
     }
 
+    pub fn check_limit(&self) -> Result<()> {
+        if self.is_over_limit() { self.admit(self.reserved()) } else { Ok(()) }
+    }
+
     /// Whether `total` bytes may be reserved in all.
     pub fn admit(&self, total: usize) -> Result<()> {
         match (self.limit(), capacity::total()) {

@@ -30,6 +30,7 @@ use size::Size;
 pub use stats::{
     Stats, allocated, empty_cache, max_allocated, max_reserved, reserved, reset_peak_stats, set_limit, stats,
 };
+use threads::Thread;
 
 use crate::{Device, Error, Result};
 
@@ -57,23 +58,15 @@ unsafe impl Sync for Memory {}
 
 impl Memory {
     /// `len` bytes with unspecified contents, aligned to [`ALIGNMENT`], from the device's current allocator.
+    #[inline]
     pub fn allocate(device: Device, len: usize) -> Result<Memory> {
-        if len == 0 {
-            let pointer = NonNull::without_provenance(const { NonZeroUsize::new(ALIGNMENT).unwrap() });
-            return Ok(Memory { pointer, len, device, owner: None });
-        }
-        threads::with_current(|thread| {
-            let is_usual = current::is_default(device) && !Ledger::of(device).is_over_limit();
-            let (pointer, owner) = match is_usual.then(|| host::take_cached(thread, len)).flatten() {
-                Some(pointer) => (pointer, None),
-                None => obtain(thread, Request::new(device, len))?,
-            };
-            thread.count_allocation(len);
-            if recording::is_on() {
-                recording::note_allocation(device, pointer.addr().get(), len);
-            }
-            Ok(Memory { pointer, len, device, owner })
-        })
+        // The usual case comes back in a register. Built out of line, a `Memory` is written in words and
+        // read back in wider loads, which stalls.
+        let (pointer, owner) = match allocate_cached(device, len) {
+            Some(pointer) => (pointer, None),
+            None => allocate_in_full(device, len)?,
+        };
+        Ok(Memory { pointer, len, device, owner })
     }
 
     /// Adopts someone else's bytes. `deleter` runs once, on drop.
@@ -106,62 +99,93 @@ impl Memory {
     pub fn device(&self) -> Device {
         self.device
     }
+}
 
+impl Drop for Memory {
     #[inline]
-    fn count_free(&self, thread: &threads::Thread) {
-        thread.count_free(self.len);
-        if recording::is_on() {
-            recording::note_free(self.device, self.pointer.addr().get());
+    fn drop(&mut self) {
+        match self.owner.take() {
+            // SAFETY: bytes with no owner came from `host`, for this length.
+            None if self.len > 0 => unsafe { free_cached(self.device, self.pointer, self.len) },
+            None => {}
+            Some(owner) => owner.take_back(self.len),
         }
     }
+}
 
-    #[inline(never)]
-    fn return_to(&self, owner: Owner) {
-        match owner {
+impl Owner {
+    fn take_back(self, len: usize) {
+        match self {
             Owner::Foreign(deleter) => deleter(),
             Owner::Allocator(allocator, block) => {
-                threads::with_current(|thread| self.count_free(thread));
+                threads::with_current(|thread| count_free(thread, block.device(), block.pointer, len));
                 allocator.free(block);
             }
         }
     }
 }
 
-impl Drop for Memory {
-    fn drop(&mut self) {
-        match self.owner.take() {
-            Some(owner) => self.return_to(*owner),
-            None if self.len == 0 => {}
-            None => threads::with_current(|thread| {
-                self.count_free(thread);
-                // SAFETY: bytes with no owner came from `host`, for this length.
-                unsafe { host::free(thread, self.pointer, self.len) }
-            }),
-        }
+#[inline]
+fn count_allocation(thread: &Thread, device: Device, pointer: NonNull<u8>, len: usize) {
+    thread.count_allocation(len);
+    if recording::is_on() {
+        recording::note_allocation(device, pointer.addr().get(), len);
     }
+}
+
+#[inline]
+fn count_free(thread: &Thread, device: Device, pointer: NonNull<u8>, len: usize) {
+    thread.count_free(len);
+    if recording::is_on() {
+        recording::note_free(device, pointer.addr().get());
+    }
+}
+
+/// The usual case: the default allocator serves this thread, whose cache has such a block.
+fn allocate_cached(device: Device, len: usize) -> Option<NonNull<u8>> {
+    if !current::is_default(device) || Ledger::of(device).is_over_limit() {
+        return None;
+    }
+    threads::with_current(|thread| {
+        let pointer = host::take_cached(thread, len)?;
+        count_allocation(thread, device, pointer, len);
+        Some(pointer)
+    })
+}
+
+/// # Safety
+/// As for [`host::free`].
+unsafe fn free_cached(device: Device, pointer: NonNull<u8>, len: usize) {
+    threads::with_current(|thread| {
+        count_free(thread, device, pointer, len);
+        // SAFETY: the caller's promise.
+        unsafe { host::free(thread, pointer, len) }
+    });
 }
 
 type Obtained = (NonNull<u8>, Option<Box<Owner>>);
 
 /// Asks the current allocator, and if it refuses, empties the caches and asks again.
-#[inline(never)]
-fn obtain(thread: &threads::Thread, request: Request) -> Result<Obtained> {
-    let (device, allocator) = (request.device(), current::custom(request.device()));
+fn allocate_in_full(device: Device, len: usize) -> Result<Obtained> {
+    if len == 0 {
+        return Ok((NonNull::without_provenance(const { NonZeroUsize::new(ALIGNMENT).unwrap() }), None));
+    }
+    let (request, allocator) = (Request::new(device, len), current::custom(device));
     let attempt = || {
-        let ledger = Ledger::of(device);
-        if ledger.is_over_limit() {
-            ledger.admit(ledger.reserved())?;
-        }
+        Ledger::of(device).check_limit()?;
         match &allocator {
             Some(allocator) => obtain_from(allocator, request),
-            None => Ok((host::allocate(thread, request.size())?, None)),
+            None => Ok((threads::with_current(|thread| host::allocate(thread, len))?, None)),
         }
     };
     let second_attempt = |_| {
         empty_cache(device);
         attempt()
     };
-    attempt().or_else(second_attempt).map_err(|cause| out_of_memory(request, &cause))
+    let (pointer, owner) =
+        attempt().or_else(second_attempt).map_err(|cause| out_of_memory(request, &cause))?;
+    threads::with_current(|thread| count_allocation(thread, device, pointer, len));
+    Ok((pointer, owner))
 }
 
 fn obtain_from(allocator: &Arc<dyn Allocator>, request: Request) -> Result<Obtained> {

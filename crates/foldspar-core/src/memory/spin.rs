@@ -23,10 +23,15 @@ impl<T> SpinLock<T> {
     #[inline]
     pub fn lock(&self) -> SpinGuard<'_, T> {
         while self.is_locked.swap(true, Ordering::Acquire) {
-            std::thread::yield_now();
+            wait();
         }
         SpinGuard { is_locked: &self.is_locked, value: &self.value }
     }
+}
+
+#[cold]
+fn wait() {
+    std::thread::yield_now();
 }
 
 impl<T> Deref for SpinGuard<'_, T> {

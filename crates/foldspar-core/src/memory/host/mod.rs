@@ -29,11 +29,10 @@ pub fn heap() -> MutexGuard<'static, Heap<Charged<System>>> {
     lock(&HEAP)
 }
 
-/// `size` bytes, if `thread` has such a block at hand. `size` is not zero.
+/// `size` bytes, if `thread` has such a block at hand.
 #[inline]
 pub fn take_cached(thread: &Thread, size: usize) -> Option<NonNull<u8>> {
-    let size = size.checked_next_multiple_of(ALIGNMENT)?;
-    thread.cache.lock().take(size).and_then(pointer_to)
+    thread.cache.lock().take(padded(size)).and_then(pointer_to)
 }
 
 /// `size` bytes. `size` is not zero.
@@ -42,7 +41,7 @@ pub fn allocate(thread: &Thread, size: usize) -> Result<NonNull<u8>> {
         return Ok(pointer);
     }
     Ledger::of(Device::Cpu).admit(size)?;
-    let size = size.next_multiple_of(ALIGNMENT);
+    let size = padded(size);
     let mut heap = heap();
     let reused = thread.cache.lock().refill(&mut heap, size);
     let address = match reused {
@@ -66,7 +65,7 @@ pub unsafe fn free(thread: &Thread, pointer: NonNull<u8>, size: usize) {
         let mut heap = heap();
         thread.cache.lock().make_room(&mut heap, address, size);
     }
-    let (address, size) = (pointer.addr().get(), size.next_multiple_of(ALIGNMENT));
+    let (address, size) = (pointer.addr().get(), padded(size));
     let is_kept = thread.cache.lock().keep(address, size);
     if !is_kept {
         make_room(thread, address, size);
@@ -84,6 +83,12 @@ fn drain_caches(heap: &mut Heap<impl Backing>) {
     for thread in &threads::registry().all {
         thread.cache.lock().drain(heap);
     }
+}
+
+/// A size that overflows becomes zero, which no cache holds.
+#[inline]
+fn padded(size: usize) -> usize {
+    size.wrapping_add(ALIGNMENT - 1) & !(ALIGNMENT - 1)
 }
 
 /// Both backings expose the provenance of their regions.

@@ -7,10 +7,9 @@ use crate::memory::ALIGNMENT;
 
 /// A bounded store of blocks in front of a [`Heap`]. Sizes are multiples of [`ALIGNMENT`] and are matched
 /// exactly, so no bytes are lost to size classes.
-#[derive(Default)]
 pub struct Cache {
     /// The starts of the small blocks of size `i * ALIGNMENT`, at index `i`.
-    bins: Vec<Vec<usize>>,
+    bins: [Vec<usize>; LARGEST_SMALL / ALIGNMENT + 1],
     small_bytes: usize,
     large: Vec<Range<usize>>,
     large_bytes: usize,
@@ -19,9 +18,15 @@ pub struct Cache {
 const LARGEST_SMALL: usize = 32 << 10;
 pub(super) const MAX_SMALL_BYTES: usize = 1 << 20;
 pub(super) const MAX_LARGE_BYTES: usize = 32 << 20;
-const MAX_LARGE_BLOCKS: usize = 8;
+const MAX_LARGE_BLOCKS: usize = 32;
 /// Tiny blocks are fetched this many bytes at a time, to share the cost of a visit to the heap.
 const RUN: usize = 4 << 10;
+
+impl Default for Cache {
+    fn default() -> Cache {
+        Cache { bins: [const { Vec::new() }; _], small_bytes: 0, large: Vec::new(), large_bytes: 0 }
+    }
+}
 
 impl Cache {
     /// The start of the block of `size` that was freed last, whose bytes are the likeliest to be in the
@@ -29,7 +34,7 @@ impl Cache {
     #[inline]
     pub fn take(&mut self, size: usize) -> Option<usize> {
         if size <= LARGEST_SMALL {
-            let start = self.bins.get_mut(size / ALIGNMENT)?.pop()?;
+            let start = self.bins[size / ALIGNMENT].pop()?;
             self.small_bytes -= size;
             return Some(start);
         }
@@ -46,11 +51,7 @@ impl Cache {
             if self.small_bytes + size > MAX_SMALL_BYTES {
                 return false;
             }
-            let bin = size / ALIGNMENT;
-            if bin >= self.bins.len() {
-                self.bins.resize_with(bin + 1, Vec::new);
-            }
-            self.bins[bin].push(start);
+            self.bins[size / ALIGNMENT].push(start);
             self.small_bytes += size;
         } else {
             if self.large.len() == MAX_LARGE_BLOCKS || self.large_bytes + size > MAX_LARGE_BYTES {
