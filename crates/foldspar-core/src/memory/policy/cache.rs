@@ -17,6 +17,7 @@ pub struct Cache {
 
 const LARGEST_SMALL: usize = 32 << 10;
 pub(super) const MAX_SMALL_BYTES: usize = 1 << 20;
+/// A block on its own may be larger.
 pub(super) const MAX_LARGE_BYTES: usize = 32 << 20;
 const MAX_LARGE_BLOCKS: usize = 32;
 /// Tiny blocks are fetched this many bytes at a time, to share the cost of a visit to the heap.
@@ -54,7 +55,8 @@ impl Cache {
             self.bins[size / ALIGNMENT].push(start);
             self.small_bytes += size;
         } else {
-            if self.large.len() == MAX_LARGE_BLOCKS || self.large_bytes + size > MAX_LARGE_BYTES {
+            let is_full = self.large.len() == MAX_LARGE_BLOCKS || self.large_bytes + size > MAX_LARGE_BYTES;
+            if is_full && !self.large.is_empty() {
                 return false;
             }
             self.large.push(start..start + size);
@@ -77,18 +79,14 @@ impl Cache {
         heap.reuse(size)
     }
 
-    /// Keeps a block, moving others to `heap` if need be, or moves it there if it is too large to keep.
+    /// Keeps a block, moving others to `heap` if there is no room.
     pub fn make_room(&mut self, heap: &mut Heap<impl Backing>, start: usize, size: usize) {
-        if self.keep(start, size) {
-            return;
-        }
-        if size <= LARGEST_SMALL {
-            self.drain_small(heap);
-        } else {
-            self.drain_large(heap);
-        }
-        if !self.keep(start, size) {
-            heap.free(start..start + size);
+        while !self.keep(start, size) {
+            if size <= LARGEST_SMALL {
+                self.drain_small(heap);
+            } else {
+                self.drain_large(heap);
+            }
         }
     }
 

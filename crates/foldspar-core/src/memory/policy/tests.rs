@@ -223,7 +223,7 @@ fn the_tightest_hole_is_split_and_neighbours_are_joined() -> Result<()> {
 #[test]
 fn a_cache_is_bounded() -> Result<()> {
     for (size, bound) in
-        [(64, MAX_SMALL_BYTES), (32 << 10, MAX_SMALL_BYTES), (9 * MIB, MAX_LARGE_BYTES), (40 * MIB, 0)]
+        [(64, MAX_SMALL_BYTES), (32 << 10, MAX_SMALL_BYTES), (9 * MIB, MAX_LARGE_BYTES), (40 * MIB, 40 * MIB)]
     {
         let model = Model::new(true, WIDE, usize::MAX);
         let (mut heap, mut cache) = (Heap::new(&model), Cache::default());
