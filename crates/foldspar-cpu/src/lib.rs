@@ -2,8 +2,23 @@
 //!
 //! This crate is internal and may change in any release. Depend on `foldspar`.
 
+mod arg_reduce;
+mod backend;
+mod generate;
+mod index;
+mod lines;
+mod map;
 pub mod matmul;
+mod nest;
 mod pool;
-
-pub use pool::{num_threads, set_num_threads};
+mod random;
+mod reduce;
+mod route;
+mod scalar;
+mod scratch;
 pub mod simd;
+mod softmax;
+mod tile;
+
+pub use backend::Cpu;
+pub use pool::{num_threads, set_num_threads};

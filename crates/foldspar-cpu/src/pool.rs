@@ -79,6 +79,22 @@ pub(crate) fn split(len: usize, grain: usize, body: impl Fn(Range<usize>) + Sync
     }
 }
 
+/// [`split`] for a body that can fail. It gives one of the errors.
+#[inline]
+pub(crate) fn try_split<E: Send>(
+    len: usize,
+    grain: usize,
+    body: impl Fn(Range<usize>) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    let failure = Mutex::new(None);
+    split(len, grain, |range| {
+        if let Err(error) = body(range) {
+            *failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(error);
+        }
+    });
+    failure.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), Err)
+}
+
 fn split_among_threads(len: usize, grain: usize, body: &(dyn Fn(Range<usize>) + Sync)) {
     // Several pieces for each thread, so that a late or slow one can be relieved.
     let threads = num_threads();

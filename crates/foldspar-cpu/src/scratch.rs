@@ -1,0 +1,69 @@
+//! Memory for a kernel's own use.
+
+use std::mem::MaybeUninit;
+
+use foldspar_core::memory::Memory;
+use foldspar_core::{Access, DType, Device, Layout, Result, Shape, Storage, View};
+
+use crate::map;
+
+/// `BYTES` unset bytes on the stack, aligned to a cache line.
+#[repr(C, align(64))]
+pub(crate) struct Buffer<const BYTES: usize>(MaybeUninit<[u8; BYTES]>);
+
+impl<const BYTES: usize> Buffer<BYTES> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Buffer(MaybeUninit::uninit())
+    }
+
+    #[inline(always)]
+    pub fn pointer(&mut self) -> *mut u8 {
+        self.0.as_mut_ptr().cast()
+    }
+}
+
+/// Scratch of this size fits any first-level cache with room left for the operands, and is kept on the stack.
+pub(crate) const SCRATCH_BYTES: usize = 16 * 1024;
+
+/// Lends `bytes` unset bytes, aligned to a cache line, to `body`.
+#[inline]
+pub(crate) fn with_scratch<R>(bytes: usize, body: impl FnOnce(*mut u8) -> R) -> Result<R> {
+    let mut stack = Buffer::<SCRATCH_BYTES>::new();
+    let heap = (bytes > SCRATCH_BYTES).then(|| Memory::allocate(Device::Cpu, bytes)).transpose()?;
+    Ok(body(heap.as_ref().map_or(stack.pointer(), Memory::as_ptr)))
+}
+
+/// A row-major tensor that lives within one operation.
+pub(crate) struct Temporary {
+    storage: Storage,
+    layout: Layout,
+    dtype: DType,
+}
+
+impl Temporary {
+    /// Its elements are unset.
+    pub fn new(shape: Shape, dtype: DType) -> Result<Temporary> {
+        let memory = Memory::allocate(Device::Cpu, shape.numel().saturating_mul(dtype.element_size()))?;
+        Ok(Temporary {
+            storage: Storage::new(memory, Access::Private),
+            layout: Layout::contiguous(shape),
+            dtype,
+        })
+    }
+
+    /// The elements of `view`, cast to `dtype`.
+    ///
+    /// # Safety
+    /// `view` lies within its storage.
+    pub unsafe fn copy_of(view: View<'_>, dtype: DType) -> Result<Temporary> {
+        let copy = Temporary::new(view.shape().clone(), dtype)?;
+        // SAFETY: the copy is new, and has the shape of `view`.
+        unsafe { map::copy(view, copy.view())? };
+        Ok(copy)
+    }
+
+    pub fn view(&self) -> View<'_> {
+        View { storage: &self.storage, layout: &self.layout, dtype: self.dtype }
+    }
+}

@@ -1,0 +1,272 @@
+//! Elementary functions of f32 vectors, each within 4 ulp of the true value.
+//!
+//! A lane's result never depends on its neighbours, though they may decide which of two equal ways it takes.
+//! The polynomials are minimax fits, lowest power first, on the range that each comment gives.
+
+use std::f32::consts::{FRAC_1_PI, LN_2, LOG2_E, PI};
+
+use super::{Isa, MAX_LANES, Mask, Simd};
+
+/// Added to a number below 2^22, this rounds it to a whole one, which the low bits of the sum then hold.
+const ROUNDER: f32 = 12_582_912.0;
+
+/// ln 2 in two parts. The first is so short that its products with exponents are exact, even if they are not fused.
+const LN_2_PARTS: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+
+#[inline(always)]
+fn polynomial<V: Simd, const N: usize>(x: V, coefficients: [f32; N]) -> V {
+    let mut sum = V::splat(coefficients[N - 1]);
+    for &coefficient in coefficients[..N - 1].iter().rev() {
+        sum = sum.mul_add(x, V::splat(coefficient));
+    }
+    sum
+}
+
+/// NaN stays.
+#[inline(always)]
+fn clamp<V: Simd>(x: V, low: f32, high: f32) -> V {
+    V::splat(low).max(V::splat(high).min(x))
+}
+
+/// `(e^r - 1 - r) / r^2`, for `|r| <= ln(2) / 2`.
+#[inline(always)]
+fn exp_tail<V: Simd>(r: V) -> V {
+    polynomial(r, [0.499_999_97, 0.166_665_46, 0.041_667_435, 0.008_366_259, 0.001_387_064_7])
+}
+
+#[inline(always)]
+fn exp_near_zero<V: Simd>(r: V) -> V {
+    exp_tail(r).mul_add(r, V::splat(1.0)).mul_add(r, V::splat(1.0))
+}
+
+/// `n + ROUNDER` and `r`, where `x = n ln 2 + r`.
+#[inline(always)]
+fn split_by_ln_2<V: Simd>(x: V) -> (V, V) {
+    let rounded = x.mul_add(V::splat(LOG2_E), V::splat(ROUNDER));
+    let n = rounded - V::splat(ROUNDER);
+    (rounded, n.mul_add(V::splat(-LN_2_PARTS[1]), n.mul_add(V::splat(-LN_2_PARTS[0]), x)))
+}
+
+/// `e^x`, for `|x| <= 86`, where the exponent can simply be added.
+#[inline(always)]
+fn exp_normal<V: Simd>(x: V) -> V {
+    let (rounded, r) = split_by_ln_2(x);
+    exp_near_zero(r).add_bits(rounded.shl_bits(23))
+}
+
+/// `e^x`.
+#[inline(always)]
+pub fn exp<V: Simd>(x: V) -> V {
+    if !(!x.abs().le(V::splat(86.0))).any() {
+        return exp_normal(x);
+    }
+    // Masked scores are far below the range, and an underflow costs some processors a hundred cycles.
+    let vanishes = x.lt(V::splat(-104.0));
+    let (rounded, r) = split_by_ln_2(V::select(vanishes, V::zero(), V::splat(89.0).min(x)));
+    V::select(vanishes, V::zero(), exp_near_zero(r).scale(rounded - V::splat(ROUNDER)))
+}
+
+/// `2^x`.
+#[inline(always)]
+pub fn exp2<V: Simd>(x: V) -> V {
+    let x = clamp(x, -151.0, 129.0);
+    let n = x.round();
+    exp_near_zero((x - n) * V::splat(LN_2)).scale(n)
+}
+
+/// `factor * (e^x - 1)`, where `factor` is a power of two and `factor * e^x` is a normal number.
+#[inline(always)]
+fn scaled_expm1<V: Simd>(x: V, factor: f32) -> V {
+    let (rounded, r) = split_by_ln_2(x);
+    let power = rounded.shl_bits(23).add_bits(V::splat(factor));
+    exp_tail(r).mul_add(r * r, r).mul_add(power, power - V::splat(factor))
+}
+
+/// `e^x - 1`.
+#[inline(always)]
+pub fn expm1<V: Simd>(x: V) -> V {
+    // Halved, since the greatest results need 2^128.
+    let half = scaled_expm1(clamp(x, -20.0, 89.0), 0.5);
+    V::select(x.abs().lt(V::splat(1e-10)), x, half + half)
+}
+
+/// The hyperbolic tangent.
+#[inline(always)]
+pub fn tanh<V: Simd>(x: V) -> V {
+    let size = V::splat(10.0).min(x.abs());
+    let grown = scaled_expm1(size + size, 1.0);
+    (grown / (grown + V::splat(2.0))) | x.sign_bit()
+}
+
+/// `1 / (1 + e^-x)`.
+#[inline(always)]
+pub fn sigmoid<V: Simd>(x: V) -> V {
+    let (one, small) = (V::splat(1.0), exp(x | V::splat(-0.0)));
+    V::select(x.lt(V::zero()), small, one) / (one + small)
+}
+
+/// The error function.
+#[inline(always)]
+pub fn erf<V: Simd>(x: V) -> V {
+    // erf(x) / x - 1 in x^2, for |x| <= 1.
+    const NEAR: [f32; 6] =
+        [0.128_379_12, -0.376_123_25, 0.112_801_75, -0.026_711_227, 0.004_917_484, -5.631_216_3e-4];
+    // ln(erfc(x)) in x - 1, for 1 <= x <= 4.
+    const FAR: [f32; 6] =
+        [-1.849_605_6, -2.638_96, -0.843_218_1, -0.041_047_15, 0.009_046_319, -0.001_156_968_1];
+    let (one, size) = (V::splat(1.0), V::splat(4.0).min(x.abs()));
+    let near = polynomial(size * size, NEAR).mul_add(size, size);
+    let far = one - exp_normal(polynomial(size - one, FAR));
+    V::select(one.lt(size), far, near) | x.sign_bit()
+}
+
+/// `n` and `f`, where `x = 2^n (1 + f)` and `1 + f` is within a factor of √2 of 1. `x` is positive and normal.
+#[inline(always)]
+fn split_exponent<V: Simd>(x: V) -> (V, V) {
+    const ROOT_OF_HALF: u32 = 0x3f35_04f3;
+    let shifted = x.add_bits(V::splat_bits(1f32.to_bits() - ROOT_OF_HALF));
+    let fraction = (shifted & V::splat_bits(0x007f_ffff)).add_bits(V::splat_bits(ROOT_OF_HALF));
+    (shifted.shr_bits(23).int_bits_to_float() - V::splat(127.0), fraction - V::splat(1.0))
+}
+
+#[inline(always)]
+fn is_positive_normal<V: Simd>(x: V) -> V::Mask {
+    V::splat(f32::MIN_POSITIVE).le(x) & x.le(V::splat(f32::MAX))
+}
+
+/// `n` and `l`, where `ln x = n ln 2 + l`.
+#[inline(always)]
+fn split_log<V: Simd>(x: V) -> (V, V) {
+    // (ln(1 + f) - f) / f^2.
+    #[rustfmt::skip]
+    const TAIL: [f32; 8] = [
+        -0.499_999_9, 0.333_339_48, -0.250_017_85, 0.199_621_56, -0.165_700_27, 0.149_167_84, -0.143_099_16, 0.087_405_36,
+    ];
+    let is_odd = !is_positive_normal(x);
+    let (mut n, mut f) = split_exponent(x);
+    if is_odd.any() {
+        let (scaled_n, scaled_f) = split_exponent(x * V::splat(16_777_216.0));
+        let is_denormal = V::zero().lt(x) & x.lt(V::splat(f32::MIN_POSITIVE));
+        let edge = V::select(x.lt(V::zero()), V::splat(f32::NAN), x);
+        let edge = V::select(x.eq(V::zero()), V::splat(f32::NEG_INFINITY), edge);
+        n = V::select(is_odd, V::select(is_denormal, scaled_n - V::splat(24.0), edge), n);
+        f = V::select(is_denormal, scaled_f, f);
+    }
+    (n, polynomial(f, TAIL).mul_add(f * f, f))
+}
+
+/// The natural logarithm.
+#[inline(always)]
+pub fn log<V: Simd>(x: V) -> V {
+    let (n, rest) = split_log(x);
+    n.mul_add(V::splat(LN_2), rest)
+}
+
+/// The logarithm to base 2, exact at powers of two.
+#[inline(always)]
+pub fn log2<V: Simd>(x: V) -> V {
+    let (n, rest) = split_log(x);
+    rest.mul_add(V::splat(LOG2_E), n)
+}
+
+/// `ln(1 + x)`.
+#[inline(always)]
+pub fn log1p<V: Simd>(x: V) -> V {
+    let sum = x + V::splat(1.0);
+    let lost = (x - (sum - V::splat(1.0))) / sum;
+    let result = log(sum) + V::select(is_positive_normal(sum), lost, V::zero());
+    V::select(x.eq(V::zero()), x, result)
+}
+
+/// `result`, with `exact(a, b)` in the lanes that are not `fine`. Without a fused multiply-add none is fine, since
+/// the callers rely on it for extra precision.
+#[inline(always)]
+fn mend<V: Simd>(result: V, fine: V::Mask, [a, b]: [V; 2], exact: fn(f64, f64) -> f64) -> V {
+    #[cold]
+    fn lanes(results: &mut [f32], fine: &[f32], [a, b]: &[[f32; MAX_LANES]; 2], exact: fn(f64, f64) -> f64) {
+        for at in (0..results.len()).filter(|&at| fine[at] == 0.0) {
+            results[at] = exact(a[at].into(), b[at].into()) as f32;
+        }
+    }
+    let is_fused = V::ISA != Isa::Scalar;
+    if is_fused && !(!fine).any() {
+        return result;
+    }
+    let (mut results, fine) = (result.to_array(), V::select(fine, V::splat(is_fused.into()), V::zero()));
+    lanes(&mut results[..V::LANES], &fine.to_array(), &[a.to_array(), b.to_array()], exact);
+    // SAFETY: no vector is longer than the array.
+    unsafe { V::load(results.as_ptr()) }
+}
+
+/// The greatest angle that three parts of π reduce precisely enough.
+const LARGEST_ANGLE: f32 = 100_000.0;
+
+/// `sin(x - turns π)`, where that angle is at most about π/2 either way.
+#[inline(always)]
+fn sin_of_rest<V: Simd>(x: V, turns: V) -> V {
+    let mut r = x;
+    for part in [PI, -8.742_278e-8, -3.430_249e-15] {
+        r = turns.mul_add(V::splat(-part), r);
+    }
+    // (sin(r) / r - 1) / r^2 in r^2.
+    let tail = polynomial(r * r, [-0.166_666_6, 0.008_333_066_5, -1.980_944e-4, 2.605_140_5e-6]);
+    tail.mul_add(r * r * r, r)
+}
+
+/// The sine.
+#[inline(always)]
+pub fn sin<V: Simd>(x: V) -> V {
+    let size = x.abs();
+    let rounded = size.mul_add(V::splat(FRAC_1_PI), V::splat(ROUNDER));
+    let result = sin_of_rest(size, rounded - V::splat(ROUNDER)) ^ rounded.shl_bits(31) ^ x.sign_bit();
+    mend(result, size.le(V::splat(LARGEST_ANGLE)), [x, x], |x, _| x.sin())
+}
+
+/// The cosine.
+#[inline(always)]
+pub fn cos<V: Simd>(x: V) -> V {
+    let (size, half) = (x.abs(), V::splat(0.5));
+    let rounded = size.mul_add(V::splat(FRAC_1_PI), half) + V::splat(ROUNDER);
+    let result = sin_of_rest(size, rounded - V::splat(ROUNDER) - half) ^ rounded.shl_bits(31);
+    // The polynomial may pass 1 by an ulp, and misses it at 0.
+    let result = V::select(size.lt(V::splat(2e-4)), V::splat(1.0), clamp(result, -1.0, 1.0));
+    mend(result, size.le(V::splat(LARGEST_ANGLE)), [x, x], |x, _| x.cos())
+}
+
+/// `x^y`, as `2^(y log2 |x|)` with the exponent held in two floats.
+#[inline(always)]
+pub fn pow<V: Simd>(x: V, y: V) -> V {
+    let (high, low) = precise_log2(x.abs());
+    let product = y * high;
+    let product_low = y.mul_add(low, y.mul_add(high, -product));
+    let bounded = clamp(product, -152.0, 130.0);
+    let n = bounded.round();
+    let rest = bounded - n + V::select(bounded.eq(product), product_low, V::zero());
+    let size = exp_near_zero(rest * V::splat(LN_2)).scale(n);
+
+    let (zero, half) = (V::zero(), y * V::splat(0.5));
+    let is_whole = y.eq(y.round());
+    let vanishes = x.eq(zero) & zero.lt(y);
+    let sign = V::select(is_whole & !half.eq(half.round()), x.sign_bit(), zero);
+    let fine = is_positive_normal(x.abs()) & (is_whole | zero.lt(x)) | vanishes;
+    mend(V::select(vanishes, zero, size) | sign, fine & y.abs().le(V::splat(f32::MAX)), [x, y], f64::powf)
+}
+
+/// `log2 x` as the sum of two floats, from `ln(1 + f) = 2 atanh(s)` with `s = f / (2 + f)`.
+#[inline(always)]
+fn precise_log2<V: Simd>(x: V) -> (V, V) {
+    const LOG2_E_LOW: f32 = 1.925_963e-8;
+    let ((n, f), two) = (split_exponent(x), V::splat(2.0));
+    let inverse = V::splat(1.0) / (two + f);
+    let s = f * inverse;
+    let s_low = (-s).mul_add(f, (-s).mul_add(two, f)) * inverse;
+    // (2 atanh(s) / s - 2) / s^2 in s^2.
+    let tail = polynomial(s * s, [0.666_667_76, 0.399_775_8, 0.298_709_42]) * (s * s) * s;
+    let ln = (s + s) + tail;
+    let ln_low = s_low.mul_add((s * s).mul_add(two, two), (s + s) - ln + tail);
+    let part = ln * V::splat(LOG2_E);
+    let part_low = ln.mul_add(V::splat(LOG2_E), -part);
+    let part_low = ln_low.mul_add(V::splat(LOG2_E), ln.mul_add(V::splat(LOG2_E_LOW), part_low));
+    let high = n + part;
+    (high, n - high + part + part_low)
+}
