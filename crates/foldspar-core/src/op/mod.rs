@@ -1,14 +1,18 @@
 //! The primitive operations. Everything else in foldspar is a composition of these and of views.
 
+mod derivative;
+mod expr;
 mod program;
 mod rules;
 
 use std::sync::Arc;
 
+pub use derivative::{Derivative, Source};
+pub use expr::{Expr, Term};
 pub use program::{Binary, Map, Program, Step, Unary, Value};
 pub use rules::{Spec, Specs};
 
-use crate::{Axes, DType, Scalar, Shape};
+use crate::{Axes, DType, Layout, Scalar, Shape};
 
 /// A primitive operation. Inputs may have any strides. Outputs are contiguous unless it says otherwise.
 ///
@@ -42,6 +46,9 @@ pub enum Op {
     /// `[base, index, source]`: `torch.scatter`, in order. `index` and `source` have one shape, which is that of
     /// `base` but for `axis`.
     Scatter { axis: usize, combine: Combine },
+    /// `[base, source]`: `base`, with `source` copied or added to the window of it that has `source`'s shape and
+    /// one of `spans` along each dimension. It is the reverse of slicing.
+    Place { spans: Box<[Span]>, add: bool },
     /// `rows` rows, each the sum of the rows of the inputs that are moved to it, or zeros. `moves` is sorted by
     /// [`Move::to`].
     Route { rows: usize, moves: Arc<[Move]> },
@@ -85,6 +92,26 @@ pub enum Combine {
     Mul,
     Max,
     Min,
+}
+
+/// Evenly spaced positions along a dimension.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Span {
+    pub start: usize,
+    pub step: isize,
+}
+
+impl Span {
+    /// Every position from the first.
+    pub const WHOLE: Span = Span { start: 0, step: 1 };
+
+    /// The part of `base` that [`Op::Place`] writes a source of `shape` to.
+    pub fn window(spans: &[Span], base: &Layout, shape: &Shape) -> Layout {
+        let cut =
+            |part: Layout, (axis, span): (usize, &Span)| part.slice(axis, span.start, shape[axis], span.step);
+        spans.iter().enumerate().fold(base.clone(), cut)
+    }
 }
 
 /// One row's trip in [`Op::Route`].

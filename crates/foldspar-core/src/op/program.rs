@@ -2,8 +2,11 @@
 //!
 //! Every value of a program has the one compute type. A comparison gives 0 or 1 in that type.
 
+use std::sync::OnceLock;
+
 use smallvec::SmallVec;
 
+use super::Derivative;
 use crate::{DType, Kind, Scalar};
 
 /// A function of one number. Each is PyTorch's function of the same name, NaN and infinities included.
@@ -121,6 +124,8 @@ pub struct Program {
     operands: usize,
     results: Vec<Value>,
     takes: [bool; 4],
+    /// For real numbers and for complex ones.
+    derivatives: [OnceLock<Vec<Derivative>>; 2],
 }
 
 impl Program {
@@ -145,7 +150,7 @@ impl Program {
                 Step::Operand(_) | Step::Constant(_) | Step::Select(..) => true,
             })
         });
-        Program { steps, operands, results, takes }
+        Program { steps, operands, results, takes, derivatives: Default::default() }
     }
 
     /// The steps, in the order that they run.
@@ -164,6 +169,12 @@ impl Program {
     #[inline]
     pub fn results(&self) -> &[Value] {
         &self.results
+    }
+
+    /// The gradient of the operand in `slot`, for a program with one result.
+    pub fn derivative(&self, slot: usize, complex: bool) -> &Derivative {
+        let derive = || (0..self.operands).map(|slot| Derivative::new(self, slot, complex)).collect();
+        &self.derivatives[usize::from(complex)].get_or_init(derive)[slot]
     }
 
     /// Whether every step exists for numbers of `kind`.

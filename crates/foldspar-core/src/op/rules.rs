@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Combine, Distribution, Map, Move, Op, Reduction};
+use super::{Combine, Distribution, Map, Move, Op, Reduction, Span};
 use crate::{DType, Error, Kind, Layout, Result, Shape, View};
 
 /// An output that is still to be allocated. Its layout has no gaps and starts at 0.
@@ -80,6 +80,10 @@ impl Op {
                 x().shape().clone(),
                 update(name, combine, inputs, index_grid(name, axis, x(), inputs[1])?)?,
             ),
+            Op::Place { ref spans, .. } => {
+                assert!(has_window(x().shape(), spans, inputs[1].shape()), "a window lies within its base");
+                one(x().shape().clone(), same_dtype(name, inputs)?)
+            }
             Op::Route { rows, ref moves } => {
                 one(route(name, rows, moves, inputs)?, same_dtype(name, inputs)?)
             }
@@ -216,6 +220,16 @@ fn update(name: &str, combine: Combine, inputs: &[View<'_>], selected: &Shape) -
         ordered(name, base.dtype)?;
     }
     same_dtype(name, &[base, source])
+}
+
+fn has_window(base: &Shape, spans: &[Span], window: &Shape) -> bool {
+    let fits = |axis: usize| {
+        let Span { start, step } = spans[axis];
+        let last =
+            step.checked_mul(window[axis] as isize - 1).and_then(|reach| start.checked_add_signed(reach));
+        window[axis] == 0 || step != 0 && last.is_some_and(|last| last.max(start) < base[axis])
+    };
+    spans.len() == base.len() && window.len() == base.len() && (0..base.len()).all(fits)
 }
 
 fn route(name: &str, rows: usize, moves: &[Move], inputs: &[View<'_>]) -> Result<Shape> {
