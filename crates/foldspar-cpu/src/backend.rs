@@ -1,7 +1,7 @@
 //! The kernel for each primitive.
 
-use foldspar_core::op::Op;
-use foldspar_core::{Backend, Result, View};
+use foldspar_core::op::{Map, Op, Span};
+use foldspar_core::{Backend, Result, View, formula};
 
 use crate::{arg_reduce, generate, index, map, matmul, random, reduce, route, softmax};
 
@@ -53,6 +53,7 @@ unsafe fn run_any(op: &Op, inputs: &[View<'_>], outputs: &[View<'_>]) -> Result<
                 index::check(inputs[1], inputs[0], axis)?;
                 index::scatter(axis, combine, [inputs[0], inputs[1], inputs[2]], output)?;
             }
+            Op::Place { ref spans, add } => place(spans, add, inputs[0], inputs[1], output)?,
             Op::Route { ref moves, .. } => route::run(moves, inputs, output)?,
             Op::Softmax { axis, log } => softmax::forward(axis, log, inputs[0], output)?,
             Op::SoftmaxGrad { axis, log } => softmax::backward(axis, log, inputs[0], inputs[1], output)?,
@@ -70,4 +71,18 @@ unsafe fn cat(axis: usize, inputs: &[View<'_>], output: View<'_>) -> Result<()> 
         start += input.shape()[axis];
     }
     Ok(())
+}
+
+unsafe fn place(spans: &[Span], add: bool, base: View<'_>, source: View<'_>, output: View<'_>) -> Result<()> {
+    let window = View { layout: &Span::window(spans, output.layout, source.shape()), ..output };
+    let program = if add { formula!(|old, new| old + new) } else { formula!(|_, new| new) };
+    let call = Map { program, compute: output.dtype, output: output.dtype, scalars: Default::default() };
+    // SAFETY: the output is the base itself or apart from it. The window lies within the output, has the shape
+    // of the source, and is read and written as the very same view.
+    unsafe {
+        if base.first() != output.first() {
+            map::copy(base, output)?;
+        }
+        map::run(&call, &[window, source], &[window])
+    }
 }
