@@ -20,8 +20,8 @@ pub(super) const MAX_SMALL_BYTES: usize = 1 << 20;
 /// A block on its own may be larger.
 pub(super) const MAX_LARGE_BYTES: usize = 32 << 20;
 const MAX_LARGE_BLOCKS: usize = 32;
-/// Tiny blocks are fetched this many bytes at a time, to share the cost of a visit to the heap.
-const RUN: usize = 4 << 10;
+/// Blocks of up to a page are fetched this many bytes at a time, to share the cost of a visit to the heap.
+const RUN: usize = 16 << 10;
 
 impl Default for Cache {
     fn default() -> Cache {
