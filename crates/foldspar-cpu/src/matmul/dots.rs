@@ -13,13 +13,13 @@ pub(super) const MOST: usize = 32;
 /// The columns of a tile.
 const COLUMNS: usize = 4;
 
-/// The most terms summed at once.
-const DEPTH: usize = 1024;
+/// The most bytes of `a` that are read for each column. The more of a column is read at once, the faster it streams.
+const BLOCK_BYTES: usize = 128 << 10;
 
 /// Computes a part of `product`, whose `b` has contiguous columns. Its `out` and addend may have any strides.
 pub(super) unsafe fn run<T: Number>(product: &Product<'_, T>, rows: Range<usize>, columns: Range<usize>) {
-    let Product { kernels, k, a, b, .. } = *product;
-    let step = even_step(k, DEPTH, kernels.lanes);
+    let Product { kernels, m, k, a, b, .. } = *product;
+    let step = even_step(k, BLOCK_BYTES / size_of::<T>() / m.max(8), kernels.lanes);
     // A copy of a few rows is aligned and spread over the cache sets, which repays it if it is read often.
     let a_in_place = match a {
         Operand::Strided(a) if a.column_stride == 1 && columns.len() < 128 => Some(a),

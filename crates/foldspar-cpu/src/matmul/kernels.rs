@@ -3,9 +3,9 @@
 use foldspar_core::Element;
 use num_complex::{Complex32, Complex64};
 
-use super::blocked::{Strip, strip};
 use super::copy::copy;
 use super::dots::{Dots, dots};
+use super::tile::{Strip, ragged, whole};
 use super::vector::{Array, Vector};
 use super::{Matrix, Panels};
 use crate::simd::{self, Isa};
@@ -47,7 +47,7 @@ impl<T: Number> Kernels<T> {
         }
         macro_rules! ragged {
             ($($rows:literal)*) => {
-                [$(up_to!(W, N in [1 2 3 4] => if $rows <= R { Some(strip::<V, $rows, N, true>) } else { None })),*]
+                [$(up_to!(W, N in [1 2 3 4] => if $rows <= R { Some(ragged::<V, $rows, N>) } else { None })),*]
             };
         }
         Kernels {
@@ -55,7 +55,12 @@ impl<T: Number> Kernels<T> {
             rows: R,
             width: W * V::LANES,
             dot_rows: D,
-            whole: up_to!(R, N in [1 2 3 4 5 6] => Some(strip::<V, N, W, false>)),
+            // A tile of few rows spans several panels, to have enough sums to hide the latency of an add.
+            whole: up_to!(R, N in [1 2 3 4 5 6] => match N * W {
+                2 if R == ROWS => Some(whole::<V, N, W, 4>),
+                4 if R == ROWS => Some(whole::<V, N, W, 2>),
+                _ => Some(whole::<V, N, W, 1>),
+            }),
             ragged: ragged!(1 2 3 4 5 6),
             dots: up_to!(D, N in [1 2 3 4 5 6] => Some(dots::<V, N>)),
             copy: copy::<V, W>,

@@ -11,6 +11,7 @@
 //! the number of threads, nor on whether a weight has been packed yet.
 
 mod blocked;
+mod cache;
 mod copy;
 mod dots;
 mod kernels;
@@ -20,6 +21,7 @@ mod product;
 mod scratch;
 #[cfg(test)]
 mod tests;
+mod tile;
 mod vector;
 mod weights;
 mod widen;

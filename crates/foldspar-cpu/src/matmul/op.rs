@@ -66,6 +66,7 @@ unsafe fn run_as<S: Element, T: Number>(inputs: &[View<'_>], output: View<'_>) -
     let stage_bytes = (count * m * n).saturating_mul(size_of::<T>());
     let stage = if is_direct { None } else { Some(Memory::allocate(Device::Cpu, stage_bytes)?) };
     let weight = (S::DTYPE == T::DTYPE && count == 1 && !is_flipped).then_some(inputs[1]);
+    let weight = weight.filter(|b| b.storage.is_weight());
 
     let run_item = |index: usize, threads: usize| {
         let stage = stage.as_ref().map(|stage| stage.as_ptr().cast::<T>().wrapping_add(index * m * n));
@@ -136,6 +137,7 @@ impl<S: Element> Item<S> {
         } else {
             product.addend = self.addend.map(Matrix::cast);
         }
+        product.b_is_weight = weight.is_some();
         let kept = weight.and_then(|weight| Kept::find(weight, &product));
         // SAFETY: the caller vouches for the matrices.
         unsafe {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::blocked::Blocking;
+use super::blocked::{Blocking, Feed};
 use super::{Kernels, Matrix, Number, Operand, dots};
 use crate::pool;
 use crate::simd::Isa;
@@ -23,6 +23,8 @@ pub struct Product<'a, T: 'static> {
     pub k: usize,
     pub a: Operand<'a, T>,
     pub b: Operand<'a, T>,
+    /// Whether to prefer a route that is fastest once `b` is packed.
+    pub b_is_weight: bool,
     /// Its column stride is 1.
     pub out: Matrix<T>,
     pub scale: Option<T>,
@@ -50,7 +52,19 @@ impl<'a, T: Number> Product<'a, T> {
         b: Operand<'a, T>,
         out: Matrix<T>,
     ) -> Self {
-        Product { kernels: T::kernels(isa), m, n, k, a, b, out, scale: None, addend: None, finish: None }
+        Product {
+            kernels: T::kernels(isa),
+            m,
+            n,
+            k,
+            a,
+            b,
+            b_is_weight: false,
+            out,
+            scale: None,
+            addend: None,
+            finish: None,
+        }
     }
 
     /// Computes the product on this thread.
@@ -96,12 +110,14 @@ impl<'a, T: Number> Product<'a, T> {
     }
 
     fn route(&self) -> Route {
+        let Product { m, n, k, a, b, .. } = *self;
         let lanes = self.kernels.lanes;
-        // Each dot product ends in a sum across lanes, which only a long one can repay.
-        let is_long_for = |few: usize| few * lanes <= self.k;
-        if self.m <= self.n.min(dots::MOST) && self.b.has_contiguous_columns() && is_long_for(self.m) {
+        // Each dot product ends in a sum across lanes, which only a long one repays: a very long one, if the other
+        // route can have `b` packed for free.
+        let dot_rows = if self.b_is_weight { 2.max(k / (32 * lanes)) } else { 1 + k / (2 * lanes) };
+        if m <= dot_rows.min(dots::MOST).min(n) && b.has_contiguous_columns() && k > 0 {
             Route::FewRows
-        } else if self.n < lanes && self.a.has_contiguous_rows() && is_long_for(self.n) && !self.is_packed() {
+        } else if n < lanes && n * lanes <= k && a.has_contiguous_rows() && !matches!(b, Operand::Packed(_)) {
             Route::FewColumns
         } else {
             Route::Blocked(Blocking::new(self))
@@ -110,12 +126,13 @@ impl<'a, T: Number> Product<'a, T> {
 
     /// Whether the product would be faster with `b` packed beforehand, and yet round the same.
     pub(super) fn gains_by_packed_b(&self) -> bool {
+        let Route::Blocked(Blocking { feed, .. }) = self.route() else { return false };
         // With many rows, packing is so small a part of the work that a second copy is not worth its memory.
-        self.m <= 256 && matches!(self.route(), Route::Blocked(blocking) if blocking.packs_b)
-    }
-
-    fn is_packed(&self) -> bool {
-        matches!(self.b, Operand::Packed(_))
+        match feed {
+            Feed::Packed => self.m <= 256,
+            Feed::InPlace => (3..=256).contains(&self.m) && self.k * self.n * size_of::<T>() > 64 << 10,
+            Feed::Streamed => false,
+        }
     }
 
     /// Into how many bands of rows and of columns to cut the result.
@@ -128,7 +145,19 @@ impl<'a, T: Number> Product<'a, T> {
             rows * columns + self.kernels.lanes * (2 * columns + rows)
         };
         let grids = (1..=threads.min(strips)).map(|down| (down, (threads / down).min(panels)));
-        grids.min_by_key(time).unwrap_or((1, 1))
+        let (mut down, mut across) = grids.min_by_key(time).unwrap_or((1, 1));
+        // Smaller parts let a fast thread relieve a slow one, while they are large enough to repay their packing.
+        let work = work([self.m, self.n, self.k], self.kernels);
+        while down * across < 8 * threads && work / (down * across) > 32 * GRAIN {
+            if self.n / across >= 32 * self.kernels.lanes && self.m > dots::MOST {
+                across *= 2;
+            } else if self.m / down >= 64 * self.kernels.lanes {
+                down *= 2;
+            } else {
+                break;
+            }
+        }
+        (down, across)
     }
 
     unsafe fn part(&self, route: Route, rows: Range<usize>, columns: Range<usize>) {

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::mem::MaybeUninit;
 
 use super::Kernels;
-use super::vector::LINE;
+use super::cache::LINE;
 
 #[repr(align(64))]
 struct Line(#[allow(dead_code)] MaybeUninit<[u8; LINE]>);

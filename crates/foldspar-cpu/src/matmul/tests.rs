@@ -242,7 +242,8 @@ fn every_kind_of_operand_is_scaled_added_and_finished_once_on_every_tile_shape()
                 }
             };
             let (scale, addend) = (Some(2.0), Some(to));
-            let product = Product { kernels, m, n, k, a, b, out: to, scale, addend, finish: Some(&finish) };
+            let plain = Product::new(Isa::Scalar, [m, n, k], a, b, to);
+            let product = Product { kernels, scale, addend, finish: Some(&finish), ..plain };
             // SAFETY: the matrices have these sizes.
             unsafe { product.run_on(1 + case % 5) };
             assert!(visits.into_iter().all(|count| count.into_inner() == 1), "case {case}");
@@ -289,7 +290,9 @@ fn multiply<S: Element>(a: &Tensor<S>, b: &Tensor<S>) -> Vec<S> {
 fn a_weight_gives_the_same_bits_before_and_after_it_is_packed() {
     Isa::for_each(|isa| {
         let random = &mut Random(4);
-        for layout in [contiguous(&[410, 70]), contiguous(&[70, 410]).permute(&[1, 0])] {
+        for layout in
+            [contiguous(&[410, 70]), contiguous(&[410, 520]), contiguous(&[70, 410]).permute(&[1, 0])]
+        {
             for m in [1, 3, 5, 8, 20, 40, 70] {
                 let (a, weight) =
                     (fractions(random, contiguous(&[m, 410])), fractions(random, layout.clone()));

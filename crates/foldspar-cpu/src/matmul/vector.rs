@@ -103,18 +103,3 @@ impl<T: Number, const N: usize, V: simd::Simd> Vector for Array<T, N, V> {
         }
     }
 }
-
-/// The bytes in a cache line.
-pub(super) const LINE: usize = 64;
-
-/// Asks for the cache line at `address`, which need not be valid.
-#[inline(always)]
-pub(super) fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has the instruction, and it never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
-}

@@ -56,7 +56,7 @@ pub(super) struct Kept<T> {
 impl<T: Number> Kept<T> {
     /// The record for `weight`, the right factor of `product`, if a packed copy would speed that up.
     pub(super) fn find(weight: View<'_>, product: &Product<'_, T>) -> Option<Arc<Kept<T>>> {
-        if !(weight.storage.is_weight() && product.gains_by_packed_b()) {
+        if !product.gains_by_packed_b() {
             return None;
         }
         let fresh = || Ok(Kept { was_read: AtomicBool::new(false), packed: OnceLock::new() });
