@@ -267,3 +267,6 @@ impl Pool {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
