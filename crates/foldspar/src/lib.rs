@@ -1,3 +1,51 @@
-//! A tensor runtime in pure Rust.
+//! A tensor runtime in pure Rust whose answers are PyTorch's.
+//!
+//! ```
+//! use foldspar::prelude::*;
+//!
+//! let a = Tensor::new([1, 2], vec![1., 2.])?;
+//! assert_eq!((&a + &a).data(), vec![2., 4.]);
+//! let mut x = Tensor::new([2, 2], vec![1, 2, 3, 4])?;
+//! x.set_requires_grad(true);
+//! x.mul(&x).mul(&x).backward()?;
+//! assert_eq!(x.grad().unwrap(), vec![3, 12, 27, 48]);
+//! # Ok::<(), foldspar::Error>(())
+//! ```
+//!
+//! Start at [`Tensor`]. [`autograd`] gives gradients, [`nn`] has layers and [`optim`] trains them. [`fold`]
+//! batches trees and graphs, and [`memory`] controls where the bytes live.
 
+// The derive macro names this crate as users do.
+extern crate self as foldspar;
+
+#[macro_use]
+mod options;
+
+pub mod autograd;
+pub mod data;
+mod dispatch;
+pub mod fold;
 pub mod memory;
+pub mod nn;
+mod ops;
+pub mod optim;
+mod tensor;
+
+pub use autograd::no_grad;
+pub use foldspar_core::half::{bf16, f16};
+pub use foldspar_core::num_complex::{Complex32, Complex64};
+pub use foldspar_core::{DType, Device, Element, Error, ErrorKind, MAX_RANK, Result, Scalar, Shape};
+pub use foldspar_cpu::{num_threads, set_num_threads};
+pub use ops::*;
+pub use tensor::{Dims, MemoryFormat, Operand, Sizes, Tensor, TensorLayout};
+
+/// The names that most programs use, and the traits that let tensor methods chain on a `Result<Tensor>`.
+pub mod prelude {
+    pub use crate::autograd::methods::*;
+    pub use crate::autograd::no_grad;
+    pub use crate::nn::{Layer, Module};
+    pub use crate::ops::*;
+    pub use crate::optim::Optimizer;
+    pub use crate::tensor::values::*;
+    pub use crate::{DType, Device, Result, Tensor};
+}

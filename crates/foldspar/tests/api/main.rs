@@ -1,3 +1,6 @@
 //! Tests of the public API, in one binary so that they link once.
 
+mod matmul;
 mod memory;
+mod support;
+mod views;

@@ -1,0 +1,145 @@
+//! The backward pass.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::graph::{Edge, Node, Rule};
+use super::rules::{self, Backward};
+use super::{Piece, Sum};
+use crate::dispatch::Alias;
+use crate::{DType, Result, Shape, Tensor};
+
+/// Sorts nodes so that each comes after all that it depends on, and tells them apart.
+type Key = (u64, *const Node);
+
+fn key(node: &Arc<Node>) -> Key {
+    (node.order, Arc::as_ptr(node))
+}
+
+/// A node that gradients have reached, and their sum for each of its outputs.
+type Reached = (Arc<Node>, SmallVec<[Option<Sum>; 1]>);
+
+/// Which gradients a pass is for, if not those of all leaves.
+struct Targets<'a> {
+    edges: &'a [Edge],
+    found: Vec<Option<Tensor>>,
+    /// The nodes of `edges`, and all that lie between them and the root.
+    between: HashSet<Key>,
+}
+
+pub(super) struct Pass<'a> {
+    reached: BTreeMap<Key, Reached>,
+    targets: Option<Targets<'a>>,
+    retain: bool,
+}
+
+impl<'a> Pass<'a> {
+    /// Adds the gradient of `root`, seeded with `seed`, to every leaf that it depends on.
+    pub fn into_leaves(root: &Edge, seed: Tensor, retain: bool) -> Result<()> {
+        Pass { reached: BTreeMap::new(), targets: None, retain }.run(root, seed)
+    }
+
+    /// The gradient at each of `edges`, where there is one. No leaf changes.
+    pub fn to_edges(
+        root: &Edge,
+        seed: Tensor,
+        retain: bool,
+        edges: &'a [Edge],
+    ) -> Result<Vec<Option<Tensor>>> {
+        let targets = Targets { edges, found: vec![None; edges.len()], between: between(root, edges) };
+        let mut pass = Pass { reached: BTreeMap::new(), targets: Some(targets), retain };
+        pass.run(root, seed)?;
+        Ok(pass.targets.map(|targets| targets.found).unwrap_or_default())
+    }
+
+    fn run(&mut self, root: &Edge, seed: Tensor) -> Result<()> {
+        self.send(root, &seed.shape().clone(), seed.dtype(), Piece::Dense(seed))?;
+        // Leaves come last, so a pass that fails on the way leaves their gradients as they were.
+        while let Some((_, (node, mut sums))) = self.reached.pop_last() {
+            if let (Rule::Leaf(kept), None) = (&node.rule, &self.targets) {
+                sums.into_iter().flatten().try_for_each(|sum| sum.keep_in(&mut super::lock(kept)))?;
+                continue;
+            }
+            let grads = sums.drain(..).map(|sum| sum.map(|mut sum| sum.total()).transpose());
+            let grads: SmallVec<[Option<Tensor>; 2]> = grads.collect::<Result<_>>()?;
+            if let Some(Targets { edges, found, .. }) = &mut self.targets {
+                for (edge, found) in
+                    edges.iter().zip(found).filter(|(edge, _)| Arc::ptr_eq(&edge.node, &node))
+                {
+                    *found = grads.get(edge.output).cloned().flatten();
+                }
+            }
+            self.step(&node, &grads)?;
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, node: &Arc<Node>, grads: &[Option<Tensor>]) -> Result<()> {
+        let leads_on =
+            |edge: &Edge| self.targets.as_ref().is_none_or(|to| to.between.contains(&key(&edge.node)));
+        let wanted: SmallVec<[bool; 8]> =
+            node.inputs.iter().map(|input| input.edge.as_ref().is_some_and(leads_on)).collect();
+        if !wanted.contains(&true) {
+            return Ok(());
+        }
+        let saved = node.saved(self.retain).map_err(|error| error.context("backward"))?;
+        let pieces = rules::apply(&Backward { node, saved, grads, wanted: &wanted })
+            .map_err(|error| error.within(node.name).context("backward"))?;
+        for (input, piece) in node.inputs.iter().zip(pieces) {
+            if let (Some(edge), Some(piece)) = (&input.edge, piece) {
+                self.send(edge, &input.shape, input.dtype, piece)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, edge: &Edge, shape: &Shape, dtype: DType, piece: Piece) -> Result<()> {
+        // A layer transposes its weight at each call. Products pass through that untaken, so that they meet at
+        // the weight, and give a gradient in the weight's own layout.
+        if let (Piece::Product { left, right }, Rule::Alias(Alias::Permute(order))) =
+            (&piece, &edge.node.rule)
+            && order[..] == [1, 0]
+            && self
+                .targets
+                .as_ref()
+                .is_none_or(|to| !to.edges.iter().any(|to| Arc::ptr_eq(&to.node, &edge.node)))
+            && let Some(before) = &edge.node.inputs[0].edge
+        {
+            let piece = Piece::Product { left: right.t()?, right: left.t()? };
+            return self.add(before, &edge.node.inputs[0].shape, dtype, piece);
+        }
+        self.add(edge, shape, dtype, piece)
+    }
+
+    fn add(&mut self, edge: &Edge, shape: &Shape, dtype: DType, piece: Piece) -> Result<()> {
+        let (_, sums) =
+            self.reached.entry(key(&edge.node)).or_insert_with(|| (edge.node.clone(), SmallVec::new()));
+        if sums.len() <= edge.output {
+            sums.resize_with(edge.output + 1, || None);
+        }
+        sums[edge.output].get_or_insert_with(|| Sum::new(shape.clone(), dtype)).add(piece)
+    }
+}
+
+/// The nodes of `targets`, and those below `root` that depend on one of them.
+fn between(root: &Edge, targets: &[Edge]) -> HashSet<Key> {
+    fn parents(node: &Node) -> impl Iterator<Item = &Arc<Node>> {
+        node.inputs.iter().filter_map(|input| Some(&input.edge.as_ref()?.node))
+    }
+    let earliest = targets.iter().map(|edge| edge.node.order).min().unwrap_or(0);
+    let (mut below, mut unvisited) = (BTreeMap::new(), vec![&root.node]);
+    while let Some(node) = unvisited.pop() {
+        if node.order > earliest && below.insert(key(node), node).is_none() {
+            unvisited.extend(parents(node));
+        }
+    }
+    let mut between: HashSet<Key> = targets.iter().map(|edge| key(&edge.node)).collect();
+    for (at, node) in below {
+        if parents(node).any(|parent| between.contains(&key(parent))) {
+            between.insert(at);
+        }
+    }
+    between
+}

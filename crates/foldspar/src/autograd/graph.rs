@@ -1,0 +1,179 @@
+//! The record of operations that the backward pass walks.
+
+use std::cell::Cell;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use foldspar_core::Kind;
+use foldspar_core::op::Op;
+use smallvec::SmallVec;
+
+use super::{Function, Sum, is_grad_enabled, rules};
+use crate::dispatch::Alias;
+use crate::tensor::Data;
+use crate::{DType, Error, Result, Shape, Tensor};
+
+/// One output of a node.
+#[derive(Clone)]
+pub(crate) struct Edge {
+    pub(super) node: Arc<Node>,
+    pub(super) output: usize,
+}
+
+/// What a node does with the gradient that reaches it.
+pub(crate) enum Rule {
+    /// Keeps it, for `Tensor::grad`.
+    Leaf(Box<Mutex<Option<Sum>>>),
+    Op(Op),
+    Alias(Alias),
+    Function(Box<dyn Function>),
+}
+
+/// What a node remembers of every input.
+pub(super) struct Input {
+    pub edge: Option<Edge>,
+    pub shape: Shape,
+    pub dtype: DType,
+}
+
+/// An input or an output of a node.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Slot {
+    Input(u32),
+    Output(u32),
+}
+
+/// The values that a rule reads. They have no history, or a node that keeps its output would own itself.
+pub(super) type Saved = SmallVec<[(Slot, Arc<Data>); 2]>;
+
+pub(super) struct Node {
+    /// Greater than that of every node that this one depends on; 0 for a leaf.
+    pub order: u64,
+    pub name: &'static str,
+    pub rule: Rule,
+    pub inputs: SmallVec<[Input; 2]>,
+    /// `None` once a backward pass has freed the values.
+    saved: Mutex<Option<Saved>>,
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Edge {
+    pub(super) fn leaf() -> Edge {
+        let rule = Rule::Leaf(Box::default());
+        let node = Node { order: 0, name: "leaf", rule, inputs: SmallVec::new(), saved: Mutex::new(None) };
+        Edge { node: Arc::new(node), output: 0 }
+    }
+
+    /// Equal for two edges exactly when a gradient sent to either ends up in the same place.
+    pub(crate) fn identity(&self) -> (usize, usize) {
+        (Arc::as_ptr(&self.node) as usize, self.output)
+    }
+
+    /// The gradient kept so far, if this is a leaf.
+    pub(crate) fn kept(&self) -> Option<MutexGuard<'_, Option<Sum>>> {
+        match &self.node.rule {
+            Rule::Leaf(kept) => Some(lock(kept)),
+            _ => None,
+        }
+    }
+}
+
+impl Node {
+    /// The saved values, which the node gives up unless told to `retain` them.
+    pub fn saved(&self, retain: bool) -> Result<Saved> {
+        let mut saved = lock(&self.saved);
+        let keep = retain || saved.as_ref().is_some_and(|values| values.is_empty());
+        if keep { saved.clone() } else { saved.take() }.ok_or_else(|| {
+            let cure = "set `retain_graph` in the earlier pass, or compute the result again";
+            Error::gradient(
+                self.name,
+                format!("an earlier backward pass freed the values saved for it; {cure}"),
+            )
+        })
+    }
+
+    fn take_edges(&mut self) -> impl Iterator<Item = Edge> {
+        self.inputs.iter_mut().filter_map(|input| input.edge.take())
+    }
+}
+
+// A loop, since dropping field by field would recurse as deep as the graph.
+impl Drop for Node {
+    fn drop(&mut self) {
+        let mut edges: SmallVec<[Edge; 4]> = self.take_edges().collect();
+        while let Some(edge) = edges.pop() {
+            if let Some(mut node) = Arc::into_inner(edge.node) {
+                edges.extend(node.take_edges());
+            }
+        }
+    }
+}
+
+/// Whether an operation on `inputs` must be recorded.
+#[inline]
+pub(crate) fn is_recorded(inputs: &[&Tensor]) -> bool {
+    inputs.iter().any(|input| input.requires_grad()) && is_grad_enabled()
+}
+
+/// Makes `outputs` remember that `rule` made them from `inputs`.
+pub(crate) fn record(
+    name: &'static str,
+    rule: Rule,
+    inputs: &[&Tensor],
+    outputs: &mut [Tensor],
+) -> Result<()> {
+    let described: SmallVec<[Input; 2]> = (0..inputs.len())
+        .map(|at| Input {
+            edge: inputs[at].edge.clone().filter(|_| !rules::is_index(&rule, at)),
+            shape: inputs[at].shape().clone(),
+            dtype: inputs[at].dtype(),
+        })
+        .collect();
+    let Some(lowest) =
+        described.iter().filter(|input| input.edge.is_some()).map(|input| Kind::of(input.dtype)).min()
+    else {
+        return Ok(());
+    };
+    // Comparisons, indices and casts to integers have no gradient in PyTorch either.
+    let carries = |output: &Tensor| Kind::of(output.dtype()) >= lowest.clamp(Kind::Integer, Kind::Float);
+    if !outputs.iter().any(carries) {
+        return Ok(());
+    }
+    if lowest < Kind::Float
+        && !(lowest == Kind::Integer && outputs[0].dtype().is_integer() && rules::is_exact(&rule))
+    {
+        let rule = "integers carry gradients through add, sub, mul, neg, sum, matmul and views only";
+        let cure = "make the tensor a float before it requires a gradient, or `detach` it";
+        return Err(Error::gradient(
+            name,
+            format!("an operand that is not a float requires a gradient; {rule}, so {cure}"),
+        ));
+    }
+    let mut saved = Saved::new();
+    for slot in rules::keeps(&rule, &described, outputs.len()) {
+        let value = match slot {
+            Slot::Input(at) => inputs[at as usize],
+            Slot::Output(at) => &outputs[at as usize],
+        };
+        // An outsider could change exposed memory before the backward pass reads it.
+        saved.push((slot, if value.is_exposed() { value.detach().copy()?.data } else { value.data.clone() }));
+    }
+    let order = next_order(&described);
+    let node = Arc::new(Node { order, name, rule, inputs: described, saved: Mutex::new(Some(saved)) });
+    for (at, output) in outputs.iter_mut().enumerate().filter(|(_, output)| carries(output)) {
+        output.edge = Some(Edge { node: node.clone(), output: at });
+    }
+    Ok(())
+}
+
+/// A logical clock: it orders nodes across threads with no shared counter.
+fn next_order(inputs: &[Input]) -> u64 {
+    thread_local! {
+        static CLOCK: Cell<u64> = const { Cell::new(0) };
+    }
+    let edges = inputs.iter().filter_map(|input| input.edge.as_ref());
+    CLOCK.set(edges.fold(CLOCK.get(), |latest, edge| latest.max(edge.node.order)) + 1);
+    CLOCK.get()
+}

@@ -1,0 +1,32 @@
+//! Whether this thread records operations.
+
+use std::cell::Cell;
+
+thread_local! {
+    static ENABLED: Cell<bool> = const { Cell::new(true) };
+}
+
+/// Whether operations on this thread are recorded for the backward pass.
+#[inline]
+pub fn is_grad_enabled() -> bool {
+    ENABLED.get()
+}
+
+/// Runs `work` with recording off on this thread, so that its results require no gradient.
+pub fn no_grad<T>(work: impl FnOnce() -> T) -> T {
+    with_grad_enabled(false, work)
+}
+
+/// Runs `work` with recording on or off on this thread.
+pub fn with_grad_enabled<T>(enabled: bool, work: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            ENABLED.set(self.0);
+        }
+    }
+
+    let _restore = Restore(ENABLED.replace(enabled));
+    work()
+}

@@ -1,0 +1,221 @@
+//! The one place where primitives are checked, given memory, run and noted for the backward pass.
+
+use std::sync::Arc;
+
+use foldspar_core::op::{Map, Op, Span, Spec};
+use foldspar_core::{Access, Backend, Dims, Layout, View};
+use foldspar_cpu::Cpu;
+use smallvec::SmallVec;
+
+use crate::autograd::{self, Rule};
+use crate::tensor::Data;
+use crate::{Device, Error, Result, Tensor};
+
+/// The results of one primitive.
+pub(crate) type Outputs = SmallVec<[Tensor; 2]>;
+
+/// A way to look at a tensor's memory without copying it.
+#[derive(Clone, Debug)]
+pub(crate) enum Alias {
+    /// The same elements in the same order.
+    Reshape,
+    /// Repeats along new dimensions and those of size 1.
+    Expand,
+    /// Dimension `i` is the input's dimension `order[i]`.
+    Permute(Dims),
+    /// Evenly spaced positions along one dimension.
+    Slice { axis: usize, span: Span },
+    /// Any other view, as the layout that it would have if the input were contiguous.
+    Strided(Layout),
+    /// The complex conjugate.
+    Conj,
+}
+
+/// Runs a primitive that has one output. `name` is the operation that the user called.
+#[inline]
+pub(crate) fn dispatch(name: &'static str, op: Op, inputs: &[&Tensor]) -> Result<Tensor> {
+    Ok(dispatch_all(name, op, inputs)?.swap_remove(0))
+}
+
+/// Runs a primitive.
+pub(crate) fn dispatch_all(name: &'static str, op: Op, inputs: &[&Tensor]) -> Result<Outputs> {
+    if inputs.iter().any(|input| input.is_conj()) {
+        let plain = inputs.iter().map(|input| input.resolve_conj()).collect::<Result<Vec<_>>>()?;
+        return dispatch_all(name, op, &plain.iter().collect::<Vec<_>>());
+    }
+    let device = common_device(name, inputs)?;
+    let views = views(inputs.iter().copied());
+    let mut outputs = Outputs::new();
+    for spec in op.outputs(name, &views)? {
+        outputs.push(Tensor::allocate(name, spec, device)?);
+    }
+    // SAFETY: the outputs are what the op's rule describes, and they are new.
+    unsafe { run(name, &op, &views, &outputs)? };
+    if autograd::is_recorded(inputs) {
+        autograd::record(name, Rule::Op(op), inputs, &mut outputs)?;
+    }
+    Ok(outputs)
+}
+
+/// Runs `map`, which has one result, into a new tensor of `layout`. No input may be a conjugate view.
+pub(crate) fn dispatch_to(
+    name: &'static str,
+    map: Map,
+    inputs: &[&Tensor],
+    layout: Layout,
+) -> Result<Tensor> {
+    let views = views(inputs.iter().copied());
+    let spec = map.output(name, &views)?;
+    assert!(layout.is_dense() && layout.offset == 0 && spec.layout.expand(&layout.shape).is_some());
+    let mut output = [Tensor::allocate(name, Spec { layout, ..spec }, common_device(name, inputs)?)?];
+    let op = Op::Map(map);
+    // SAFETY: the output is new, and the inputs broadcast to it.
+    unsafe { run(name, &op, &views, &output)? };
+    if autograd::is_recorded(inputs) {
+        autograd::record(name, Rule::Op(op), inputs, &mut output)?;
+    }
+    let [output] = output;
+    Ok(output)
+}
+
+/// A view of `input`'s storage at `layout`, which `alias` describes and which lies within that storage.
+pub(crate) fn view(name: &'static str, input: &Tensor, alias: Alias, layout: Layout) -> Result<Tensor> {
+    Layout::check(name, &layout.shape)?;
+    let conj = input.is_conj() != matches!(alias, Alias::Conj);
+    let data = Data { storage: input.data.storage.clone(), layout, dtype: input.dtype(), conj };
+    let mut output = Tensor { data: Arc::new(data), edge: None };
+    if autograd::is_recorded(&[input]) {
+        autograd::record(name, Rule::Alias(alias), &[input], std::slice::from_mut(&mut output))?;
+    }
+    Ok(output)
+}
+
+/// Replaces `targets` by the outputs of `op` on `targets` and then `others`. `op` is a `Map`, or updates a base.
+///
+/// A target is written in place if no other tensor can see that, or if its memory is exposed. Otherwise it gets
+/// new memory, and those that shared the old keep their values.
+pub(crate) fn update(
+    name: &'static str,
+    op: Op,
+    targets: &mut [&mut Tensor],
+    others: &[&Tensor],
+) -> Result<()> {
+    if let [target] = targets
+        && (autograd::is_recorded(&[&**target]) || autograd::is_recorded(others))
+    {
+        return update_recorded(name, op, target, others);
+    }
+    let in_place =
+        targets.iter_mut().map(|target| target.is_writable(name)).collect::<Result<SmallVec<[_; 4]>>>()?;
+    let exposed = targets.iter().any(|target| target.is_exposed());
+    let mut inputs = Outputs::new();
+    for target in targets.iter() {
+        inputs.push(target.detach().resolve_conj()?);
+    }
+    for other in others {
+        // Exposed memory is the only kind that an operand can share with a target that is written in place.
+        let may_alias = exposed && other.is_exposed();
+        inputs.push(if may_alias { other.detach().copy()? } else { other.detach().resolve_conj()? });
+    }
+    let device = common_device(name, &inputs.iter().collect::<SmallVec<[_; 4]>>())?;
+    let views = views(inputs.iter());
+    let mut outputs = Outputs::new();
+    for ((spec, target), in_place) in op.outputs(name, &views)?.into_iter().zip(&inputs).zip(in_place) {
+        check_fit(name, &spec.layout, target)?;
+        outputs.push(if in_place {
+            target.data.storage.forget_packed();
+            target.clone()
+        } else {
+            Tensor::allocate(name, Spec { dtype: target.dtype(), ..spec }, device)?
+        });
+    }
+    // SAFETY: each output has the shape that the rule describes. It is new, or it is the very view of a target
+    // whose elements do not overlap, and whose memory no other input shares.
+    unsafe { run(name, &op, &views, &outputs)? };
+    for (target, output) in targets.iter_mut().zip(outputs) {
+        if target.data.storage.is_weight() {
+            output.data.storage.mark_as_weight();
+        }
+        target.data = output.data;
+    }
+    Ok(())
+}
+
+/// With gradients, a write is the pure operation and a rebinding.
+fn update_recorded(name: &'static str, op: Op, target: &mut Tensor, others: &[&Tensor]) -> Result<()> {
+    if target.requires_grad() && target.is_leaf() {
+        let cure = "write to it inside `no_grad`, or use the method that returns a new tensor";
+        return Err(Error::gradient(name, format!("the target is a leaf that requires a gradient; {cure}")));
+    }
+    let inputs: SmallVec<[&Tensor; 4]> = [&*target].into_iter().chain(others.iter().copied()).collect();
+    let result = dispatch(name, op, &inputs)?;
+    drop(inputs);
+    check_fit(name, &result.data.layout, target)?;
+    if target.is_exposed() {
+        autograd::no_grad(|| target.copy_(&result))?;
+        target.edge = result.edge;
+    } else {
+        *target = result;
+    }
+    Ok(())
+}
+
+fn check_fit(name: &str, result: &Layout, target: &Tensor) -> Result<()> {
+    if result.shape == *target.shape() {
+        return Ok(());
+    }
+    let (got, wanted) = (&result.shape, target.shape());
+    Err(Error::shape(
+        name,
+        format!("the result has shape {got}; the operands must broadcast to the target's {wanted}"),
+    ))
+}
+
+#[inline]
+fn views<'a>(tensors: impl Iterator<Item = &'a Tensor>) -> SmallVec<[View<'a>; 4]> {
+    tensors.map(Tensor::raw).collect()
+}
+
+#[inline]
+fn common_device(name: &str, inputs: &[&Tensor]) -> Result<Device> {
+    let device = inputs.first().map(|input| input.device()).unwrap_or_default();
+    match inputs.iter().find(|input| input.device() != device) {
+        Some(other) => Err(Error::device(
+            name,
+            format!("got tensors on {device} and {}; move them to one device with `to`", other.device()),
+        )),
+        None => Ok(device),
+    }
+}
+
+/// # Safety
+/// That of [`Backend::run`].
+#[inline]
+unsafe fn run(name: &str, op: &Op, inputs: &[View<'_>], outputs: &[Tensor]) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { Cpu.run(op, inputs, &views(outputs.iter())) }.map_err(|error| error.within(name))
+}
+
+impl Tensor {
+    /// Whether outsiders can write to this tensor's memory.
+    #[inline]
+    pub(crate) fn is_exposed(&self) -> bool {
+        self.data.storage.access() == Access::Exposed
+    }
+
+    fn is_writable(&mut self, name: &str) -> Result<bool> {
+        let overlaps = self.data.layout.may_overlap();
+        let allowed = match self.data.storage.access() {
+            Access::Private => {
+                Arc::get_mut(&mut self.data).is_some_and(|data| Arc::get_mut(&mut data.storage).is_some())
+            }
+            Access::ReadOnly => false,
+            Access::Exposed if overlaps => {
+                let cause = "several elements of the target share one address in external memory";
+                return Err(Error::value(name, format!("{cause}; write to a `copy` of it")));
+            }
+            Access::Exposed => true,
+        };
+        Ok(allowed && !overlaps && !self.is_conj())
+    }
+}

@@ -1,0 +1,34 @@
+//! Layers, and the traits that make a model of them.
+//!
+//! Parameters have PyTorch's names, shapes and initial distributions, so its state dicts fit.
+//!
+//! ```
+//! use foldspar::nn::Linear;
+//! use foldspar::prelude::*;
+//!
+//! #[derive(Module)]
+//! struct Mlp {
+//!     hidden: Linear,
+//!     out: Linear,
+//! }
+//!
+//! let model = Mlp { hidden: Linear::new(4, 8)?, out: Linear::new(8, 2)? };
+//! let y = model.out.forward(&model.hidden.forward(&Tensor::randn([5, 4])?).relu()?)?;
+//! assert_eq!(y.shape(), [5, 2]);
+//! assert_eq!(model.named_parameters()[0].0, "hidden.weight");
+//! # Ok::<(), foldspar::Error>(())
+//! ```
+
+mod dropout;
+mod embedding;
+pub mod init;
+mod linear;
+mod module;
+mod param;
+
+pub use dropout::Dropout;
+pub use embedding::{Embedding, EmbeddingOptions};
+pub use foldspar_macros::Module;
+pub use linear::{Linear, LinearOptions};
+pub use module::{Layer, Mode, Module, Visitor};
+pub use param::{Buffer, Param};

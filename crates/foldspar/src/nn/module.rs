@@ -1,0 +1,206 @@
+//! Models as trees of named parameters, buffers and modes.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt::{Display, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::{Buffer, Param};
+use crate::{Result, Tensor, TensorOptions};
+
+/// Anything that holds parameters, buffers or layers.
+///
+/// Derive it, and each field is visited under its name. Numbers, strings, and `Option`, `Box`,
+/// `Arc`, `Vec`, arrays and `BTreeMap`s of modules are modules too. Mark any other field `#[module(skip)]`.
+pub trait Module {
+    /// Shows `visitor` each part, with [`Visitor::child`].
+    fn visit(&self, visitor: &mut Visitor<'_>);
+
+    /// Each parameter once, however often it is tied.
+    fn parameters(&self) -> Vec<Param> {
+        self.named_parameters().into_iter().map(|(_, param)| param).collect()
+    }
+
+    /// Each parameter once, with its first dotted name, such as `layers.0.weight`.
+    fn named_parameters(&self) -> Vec<(String, Param)> {
+        let (mut found, mut seen) = (Vec::new(), HashSet::new());
+        walk(self, &mut |name, part| {
+            if let Part::Param(param) = part
+                && seen.insert(param.id())
+            {
+                found.push((name.to_owned(), param.clone()));
+            }
+        });
+        found
+    }
+
+    /// Forgets the gradient of every parameter.
+    fn zero_grad(&self) {
+        self.parameters().iter().for_each(Param::zero_grad);
+    }
+
+    /// Puts every layer in training mode, which is how each starts.
+    fn train(&self) {
+        set_training(self, true);
+    }
+
+    /// Puts every layer in evaluation mode: no dropout, and running statistics in place of the batch's.
+    fn eval(&self) {
+        set_training(self, false);
+    }
+
+    /// Converts the parameters and buffers, as `Module.to` in PyTorch: the type of floating-point ones only, and
+    /// the memory format of those that have its rank. If one fails, none changes.
+    fn convert(&self, options: TensorOptions) -> Result<()> {
+        let cells = cells(self);
+        let convert = |(_, cell): &(String, Param)| {
+            let values = cell.get().detach();
+            let dtype = options.dtype.filter(|_| values.is_floating_point() || values.is_complex());
+            let memory_format = options.memory_format.filter(|format| format.order(values.dim()).is_some());
+            values.to(TensorOptions { dtype, memory_format, ..options.clone() })
+        };
+        let converted: Vec<Tensor> = cells.iter().map(convert).collect::<Result<_>>()?;
+        cells.iter().zip(converted).for_each(|((_, cell), values)| cell.set(values));
+        Ok(())
+    }
+}
+
+/// A module with one input and one output.
+pub trait Layer: Module + Send + Sync {
+    /// Applies the layer.
+    fn forward(&self, input: &Tensor) -> Result<Tensor>;
+}
+
+/// Whether a layer is training. [`Module::train`] and [`Module::eval`] set each one that a model holds.
+#[derive(Debug)]
+pub struct Mode(AtomicBool);
+
+impl Mode {
+    /// Whether the layer is in training mode.
+    pub fn is_training(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// Training mode.
+impl Default for Mode {
+    fn default() -> Mode {
+        Mode(AtomicBool::new(true))
+    }
+}
+
+impl Clone for Mode {
+    fn clone(&self) -> Mode {
+        Mode(AtomicBool::new(self.is_training()))
+    }
+}
+
+enum Part<'a> {
+    Param(&'a Param),
+    Buffer(&'a Buffer),
+    Mode(&'a Mode),
+}
+
+/// Walks the parts of a [`Module`].
+pub struct Visitor<'a> {
+    path: String,
+    found: &'a mut dyn FnMut(&str, Part<'_>),
+}
+
+impl Visitor<'_> {
+    /// Visits `module` under `name`.
+    pub fn child<M: Module + ?Sized>(&mut self, name: impl Display, module: &M) {
+        let parent = self.path.len();
+        // Writing to a `String` cannot fail.
+        let _ = write!(self.path, "{}{name}", if parent == 0 { "" } else { "." });
+        module.visit(self);
+        self.path.truncate(parent);
+    }
+}
+
+fn walk<M: Module + ?Sized>(module: &M, found: &mut dyn FnMut(&str, Part<'_>)) {
+    module.visit(&mut Visitor { path: String::new(), found });
+}
+
+fn set_training<M: Module + ?Sized>(module: &M, training: bool) {
+    walk(module, &mut |_, part| {
+        if let Part::Mode(mode) = part {
+            mode.0.store(training, Ordering::Relaxed);
+        }
+    });
+}
+
+/// The cell of every parameter and buffer, under each name that it has.
+pub(crate) fn cells<M: Module + ?Sized>(module: &M) -> Vec<(String, Param)> {
+    let mut found = Vec::new();
+    walk(module, &mut |name, part| {
+        if let Part::Param(cell) | Part::Buffer(Buffer(cell)) = part {
+            found.push((name.to_owned(), cell.clone()));
+        }
+    });
+    found
+}
+
+macro_rules! parts {
+    ($($Part:ident),*) => {$(
+        impl Module for $Part {
+            fn visit(&self, visitor: &mut Visitor<'_>) {
+                (visitor.found)(&visitor.path, Part::$Part(self));
+            }
+        }
+    )*};
+}
+
+parts!(Param, Buffer, Mode);
+
+macro_rules! plain {
+    ($($Plain:ty),*) => {$(
+        impl Module for $Plain {
+            fn visit(&self, _: &mut Visitor<'_>) {}
+        }
+    )*};
+}
+
+plain!(bool, i32, i64, isize, u32, u64, usize, f32, f64, String);
+
+macro_rules! pointers {
+    ($($Pointer:ty),*) => {$(
+        impl<M: Module + ?Sized> Module for $Pointer {
+            fn visit(&self, visitor: &mut Visitor<'_>) {
+                M::visit(self, visitor);
+            }
+        }
+    )*};
+}
+
+pointers!(&M, Box<M>, Arc<M>);
+
+impl<M: Module> Module for Option<M> {
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        self.iter().for_each(|module| module.visit(visitor));
+    }
+}
+
+impl<M: Module> Module for [M] {
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        self.iter().enumerate().for_each(|(at, module)| visitor.child(at, module));
+    }
+}
+
+impl<M: Module, const N: usize> Module for [M; N] {
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        self[..].visit(visitor);
+    }
+}
+
+impl<M: Module> Module for Vec<M> {
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        self[..].visit(visitor);
+    }
+}
+
+impl<K: Display, M: Module> Module for BTreeMap<K, M> {
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        self.iter().for_each(|(name, module)| visitor.child(name, module));
+    }
+}

@@ -1,0 +1,138 @@
+//! Calls a formula on operands, with PyTorch's type promotion. Its gradient is derived from it.
+
+use foldspar_core::op::{Map, Op, Program};
+use foldspar_core::{Kind, formula};
+use smallvec::SmallVec;
+
+use crate::dispatch::{dispatch, update};
+use crate::tensor::Arg;
+use crate::{DType, Error, Operand, Result, Scalar, Tensor};
+
+/// How the types of a formula follow from the promoted type of its operands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Typing {
+    /// It computes in that type and gives it.
+    Same,
+    /// As `Same`, but integers become f32.
+    Float,
+    /// It computes in that type and gives bool.
+    Bool,
+    /// As `Same`, but a complex result is cut to its real part.
+    Real,
+    /// It computes in this type and gives it.
+    Exactly(DType),
+}
+
+/// The formula of copies, casts and fills.
+pub(crate) fn identity() -> &'static Program {
+    formula!(|x| x)
+}
+
+/// `torch.result_type`: tensors with dimensions outrank 0-dim ones, which outrank numbers, unless the lower rank
+/// has the wider family.
+#[inline]
+fn result_type(args: &[Arg<'_>]) -> DType {
+    let mut ranks = [None::<DType>; 3];
+    for arg in args {
+        let (rank, dtype) = match arg {
+            Arg::Tensor(tensor) => (usize::from(tensor.dim() == 0), tensor.dtype()),
+            Arg::Scalar(number) => (2, number.kind().default_dtype()),
+        };
+        ranks[rank] = Some(ranks[rank].map_or(dtype, |seen| seen.promote(dtype)));
+    }
+    let combine = |lower: DType, higher: DType| match (Kind::of(higher), Kind::of(lower)) {
+        (Kind::Float, Kind::Complex) => higher.promote(DType::C64),
+        (kept, wider) if wider > kept => lower,
+        _ => higher,
+    };
+    ranks.into_iter().rev().flatten().reduce(combine).unwrap_or(DType::F32)
+}
+
+/// The call of `program` on `args`, and the tensors among them.
+#[inline]
+fn call<'a>(typing: Typing, program: &'static Program, args: &[Arg<'a>]) -> (Map, SmallVec<[&'a Tensor; 4]>) {
+    let promoted = result_type(args);
+    let (compute, output) = match typing {
+        Typing::Float if Kind::of(promoted) < Kind::Float => (DType::F32, DType::F32),
+        Typing::Same | Typing::Float => (promoted, promoted),
+        Typing::Bool => (promoted, DType::Bool),
+        Typing::Real => (promoted, promoted.to_real()),
+        Typing::Exactly(dtype) => (dtype, dtype),
+    };
+    let (mut tensors, mut scalars) = (SmallVec::new(), SmallVec::new());
+    for (slot, arg) in args.iter().enumerate() {
+        match *arg {
+            Arg::Tensor(tensor) => tensors.push(tensor),
+            // Half arithmetic sees the number in f32, but a comparison sees what the tensor's type would hold.
+            Arg::Scalar(number) if typing == Typing::Bool => {
+                scalars.push((slot as u8, number.rounded_to(compute)))
+            }
+            Arg::Scalar(number) => scalars.push((slot as u8, number)),
+        }
+    }
+    (Map { program, compute, output, scalars }, tensors)
+}
+
+/// Runs `program` on `args`, which broadcast together.
+#[inline]
+pub(crate) fn elementwise(
+    name: &'static str,
+    typing: Typing,
+    program: &'static Program,
+    args: &[Arg<'_>],
+) -> Result<Tensor> {
+    let (map, tensors) = call(typing, program, args);
+    dispatch(name, Op::Map(map), &tensors)
+}
+
+#[inline]
+fn args<'a>(first: &'a Tensor, others: &[&'a dyn Operand]) -> Result<SmallVec<[Arg<'a>; 4]>> {
+    let mut args = SmallVec::new();
+    args.push(Arg::Tensor(first));
+    for &other in others {
+        args.push(other.arg()?);
+    }
+    Ok(args)
+}
+
+impl Tensor {
+    /// Runs `program` on this tensor and then `others`.
+    pub(crate) fn map(
+        &self,
+        name: &'static str,
+        typing: Typing,
+        program: &'static Program,
+        others: &[&dyn Operand],
+    ) -> Result<Tensor> {
+        elementwise(name, typing, program, &args(self, others)?)
+    }
+
+    /// [`Tensor::map`] into this tensor, which keeps its shape and type.
+    pub(crate) fn map_(
+        &mut self,
+        name: &'static str,
+        typing: Typing,
+        program: &'static Program,
+        others: &[&dyn Operand],
+    ) -> Result<()> {
+        let (map, _) = call(typing, program, &args(self, others)?);
+        if Kind::of(map.output) > Kind::of(self.dtype()) {
+            let (result, target) = (map.output, self.dtype());
+            return Err(Error::dtype(
+                name,
+                format!("the result is {result}, which a target of {target} cannot hold"),
+            ));
+        }
+        let tensors = others.iter().filter_map(|other| match other.arg() {
+            Ok(Arg::Tensor(tensor)) => Some(tensor),
+            _ => None,
+        });
+        let map = Map { output: self.dtype(), ..map };
+        update(name, Op::Map(map), &mut [self], &tensors.collect::<SmallVec<[_; 4]>>())
+    }
+
+    /// `number` as a 0-dim tensor of the type that it would take in an operation with this tensor.
+    pub(crate) fn number_beside(&self, number: Scalar) -> Result<Tensor> {
+        Tensor::full_with([], number, result_type(&[Arg::Tensor(self), Arg::Scalar(number)]))
+    }
+}

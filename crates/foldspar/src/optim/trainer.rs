@@ -1,0 +1,193 @@
+//! What all optimisers share: their state, and the step over dense or sparse gradients.
+
+use std::collections::HashSet;
+use std::fmt::Debug;
+
+use foldspar_core::op::{Combine, Expr, Map, Move, Op, Program};
+
+use crate::dispatch::{dispatch, update};
+use crate::nn::Param;
+use crate::ops::named;
+use crate::prelude::*;
+use crate::{Error, Scalar};
+
+/// The rule of one optimiser.
+pub(super) trait Method: Debug + Send + Sync {
+    /// Refuses options that make no sense.
+    fn check(&self, name: &str) -> Result<()>;
+
+    /// PyTorch's name for each tensor kept per parameter, and its initial value.
+    fn state(&self) -> Vec<(&'static str, f64)>;
+
+    /// Whether an element with a gradient of zero stays as it is, with its state.
+    fn rests_without_gradient(&self) -> bool;
+
+    /// Step number `step`, counted from 1. If `lazy`, it is applied to some rows only.
+    fn update(&self, lr: f64, step: u64, lazy: bool) -> Update;
+}
+
+/// A formula of `[param, state.., grad, numbers..]` that gives `[param, state..]`.
+pub(super) struct Update {
+    pub program: &'static Program,
+    pub numbers: Vec<f64>,
+}
+
+/// `grad` with the gradient of an L2 penalty on `param`.
+pub(super) fn decayed<'a>(grad: Expr<'a>, param: Expr<'a>, decay: Expr<'a>) -> Expr<'a> {
+    decay.select(grad + decay * param, grad)
+}
+
+/// Seals [`Optimizer`](super::Optimizer).
+pub trait HasTrainer {
+    fn trainer(&self) -> &Trainer;
+    fn trainer_mut(&mut self) -> &mut Trainer;
+}
+
+#[derive(Debug)]
+pub(super) struct Entry {
+    pub param: Param,
+    /// The steps that this parameter has taken.
+    pub steps: u64,
+    /// Empty until the first step.
+    pub state: Vec<Tensor>,
+}
+
+#[derive(Debug)]
+pub struct Trainer {
+    pub(super) name: &'static str,
+    pub(super) method: Box<dyn Method>,
+    pub(super) entries: Vec<Entry>,
+    pub(super) lr: f64,
+}
+
+pub(super) fn at_least_zero(name: &str, options: &[(&str, f64)]) -> Result<()> {
+    match options.iter().find(|(_, value)| !(0.0..f64::INFINITY).contains(value)) {
+        Some((option, value)) => {
+            Err(Error::value(name, format!("`{option}` is {value}; it must be finite, and 0 or more")))
+        }
+        None => Ok(()),
+    }
+}
+
+impl Trainer {
+    pub(super) fn new(
+        name: &'static str,
+        params: Vec<Param>,
+        lr: f64,
+        method: Box<dyn Method>,
+    ) -> Result<Trainer> {
+        at_least_zero(name, &[("lr", lr)])?;
+        method.check(name)?;
+        if params.is_empty() {
+            return Err(Error::value(name, "got no parameters; give it a model's `parameters()`"));
+        }
+        let mut seen = HashSet::new();
+        let params = params.into_iter().filter(|param| seen.insert(param.id()));
+        let entries = params.map(|param| Entry { param, steps: 0, state: Vec::new() }).collect();
+        Ok(Trainer { name, method, entries, lr })
+    }
+
+    pub(super) fn step(&mut self) -> Result<()> {
+        let Trainer { name, method, entries, lr } = self;
+        named(name, || {
+            // All checks and new state come first, so that their failure leaves no parameter moved.
+            entries.iter_mut().try_for_each(|entry| entry.prepare(&**method))?;
+            no_grad(|| entries.iter_mut().try_for_each(|entry| entry.step(&**method, *lr)))
+        })
+    }
+}
+
+impl Entry {
+    fn prepare(&mut self, method: &dyn Method) -> Result<()> {
+        let values = self.param.get();
+        if !values.has_grad() {
+            return Ok(());
+        }
+        if !values.is_floating_point() {
+            return Err(Error::dtype(
+                "",
+                format!("a parameter is {}; it must have a floating-point type", values.dtype()),
+            ));
+        }
+        if self.state.is_empty() {
+            self.state =
+                method.state().iter().map(|&(_, value)| values.full_like(value)).collect::<Result<_>>()?;
+        }
+        for state in &mut self.state {
+            if state.shape() != values.shape() {
+                let (old, new) = (state.shape(), values.shape());
+                return Err(Error::shape(
+                    "",
+                    format!("a parameter of {old} has become {new}; make a new optimiser"),
+                ));
+            }
+            *state = state.to(&values)?;
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, method: &dyn Method, lr: f64) -> Result<()> {
+        let mut values = self.param.lock();
+        if !values.has_grad() {
+            return Ok(());
+        }
+        let rows = if self.param.is_sparse() || method.rests_without_gradient() {
+            summed_rows(&values)?
+        } else {
+            None
+        };
+        let call = method.update(lr, self.steps + 1, rows.is_some());
+        match rows {
+            Some((index, grad)) => {
+                let tables: Vec<&mut Tensor> = [&mut *values].into_iter().chain(&mut self.state).collect();
+                let mut parts =
+                    tables.iter().map(|table| table.index_select(0, &index)).collect::<Result<Vec<_>>>()?;
+                call.apply(parts.iter_mut().collect(), &grad)?;
+                for (table, part) in tables.into_iter().zip(&parts) {
+                    update(
+                        "step",
+                        Op::IndexUpdate { axis: 0, combine: Combine::Replace },
+                        &mut [table],
+                        &[&index, part],
+                    )?;
+                }
+            }
+            None => {
+                let grad = values.grad()?;
+                call.apply([&mut *values].into_iter().chain(&mut self.state).collect(), &grad)?;
+            }
+        }
+        self.steps += 1;
+        Ok(())
+    }
+}
+
+impl Update {
+    fn apply(&self, mut targets: Vec<&mut Tensor>, grad: &Tensor) -> Result<()> {
+        let scalars =
+            (targets.len() as u8 + 1..).zip(self.numbers.iter().copied().map(Scalar::Float)).collect();
+        let map = Map { program: self.program, compute: grad.dtype(), output: grad.dtype(), scalars };
+        update("step", Op::Map(map), &mut targets, &[grad])
+    }
+}
+
+/// The distinct rows of `leaf` that have a gradient, and that gradient, unless it is dense.
+pub(crate) fn summed_rows(leaf: &Tensor) -> Result<Option<(Tensor, Tensor)>> {
+    let kept = leaf.edge.as_ref().and_then(|edge| edge.kept());
+    let Some(pieces) = kept.as_ref().and_then(|kept| kept.as_ref()?.as_rows()) else { return Ok(None) };
+    let mut trips = Vec::new();
+    for (input, (index, _)) in (0..).zip(pieces) {
+        trips.extend((0..).zip(index.to_vec::<i64>()?).map(|(from, row)| (row, input, from)));
+    }
+    trips.sort_unstable();
+    let (mut rows, mut moves) = (Vec::new(), Vec::with_capacity(trips.len()));
+    for (row, input, from) in trips {
+        if rows.last() != Some(&row) {
+            rows.push(row);
+        }
+        moves.push(Move { input, from, to: rows.len() as u32 - 1 });
+    }
+    let sources: Vec<&Tensor> = pieces.iter().map(|(_, values)| values).collect();
+    let grad = dispatch("step", Op::Route { rows: rows.len(), moves: moves.into() }, &sources)?;
+    Ok(Some((Tensor::from_vec([rows.len()], rows)?, grad)))
+}

@@ -1,0 +1,54 @@
+//! Checks that many tests share.
+
+pub mod golden;
+mod gradients;
+
+use foldspar::prelude::*;
+use foldspar::{Complex64, ErrorKind};
+pub use gradients::assert_gradients;
+
+/// `sample` cases by default, and ten times as many in the full suite.
+pub fn case_count(sample: u64) -> u64 {
+    if std::env::var_os("FOLDSPAR_TEST_FULL").is_some() { sample * 10 } else { sample }
+}
+
+/// Asserts equal shapes and types, and values within `torch.testing.assert_close`'s bounds for the type.
+#[track_caller]
+pub fn assert_close(got: &Tensor, want: &Tensor, what: &str) {
+    let (relative, absolute) = match want.dtype().to_real() {
+        DType::F16 => (1e-3, 1e-5),
+        DType::BF16 => (1.6e-2, 1e-5),
+        DType::F32 => (1.3e-6, 1e-5),
+        DType::F64 => (1e-7, 1e-7),
+        _ => {
+            assert_eq!((got.dtype(), got.shape()), (want.dtype(), want.shape()), "{what}");
+            return assert_eq!(got.to_vec::<i64>(), want.to_vec::<i64>(), "{what}");
+        }
+    };
+    assert_within(got, want, relative, absolute, what);
+}
+
+/// [`assert_close`] with other bounds. NaN equals NaN.
+#[track_caller]
+pub fn assert_within(got: &Tensor, want: &Tensor, relative: f64, absolute: f64, what: &str) {
+    assert_eq!((got.dtype(), got.shape()), (want.dtype(), want.shape()), "{what}");
+    let [got_values, want_values] = [got, want].map(|tensor| tensor.to_vec::<Complex64>().unwrap());
+    for (at, (a, b)) in got_values.into_iter().zip(want_values).enumerate() {
+        let close = a == b
+            || a.is_nan() && b.is_nan()
+            || b.is_finite() && (a - b).norm() <= absolute + relative * b.norm();
+        assert!(close, "{what}: element {at} is {a}, not {b}\n got: {got}\nwant: {want}");
+    }
+}
+
+/// Asserts an error of `kind` whose text holds each of `words`.
+#[track_caller]
+pub fn assert_error<T>(result: Result<T>, kind: ErrorKind, words: &[&str]) {
+    let Err(error) = result else { panic!("expected an error that says {words:?}") };
+    assert_eq!(error.kind(), kind, "{error}");
+    assert!(
+        words.iter().all(|word| error.to_string().contains(word)),
+        "{:?} lacks one of {words:?}",
+        error.to_string()
+    );
+}
