@@ -56,12 +56,13 @@ impl Blocking {
 
     fn feed<T: Number>(product: &Product<'_, T>) -> Feed {
         let Product { kernels, m, n, k, b, b_is_weight, .. } = *product;
-        let Operand::Strided(Matrix { column_stride: 1, row_stride, .. }) = b else { return Feed::Packed };
+        let Operand::Strided(Matrix { first, row_stride, column_stride: 1 }) = b else { return Feed::Packed };
         let row_bytes = row_stride.unsigned_abs() * size_of::<T>();
         // Rows that lie further apart than this defeat the prefetchers, and often share their cache sets.
         let is_compact = row_bytes < 2048 || k <= 8;
         let is_small = k * row_bytes.max(n * size_of::<T>()) <= 64 << 10;
-        let splits_vectors = row_stride % kernels.lanes as isize != 0;
+        // The address chooses only between feeds that round alike.
+        let splits_vectors = !(row_bytes | first.addr()).is_multiple_of(kernels.lanes * size_of::<T>());
         if is_compact && m <= FEW_ROWS || is_small && (m <= 2 * FEW_ROWS || !splits_vectors) {
             Feed::InPlace
         } else if m <= if b_is_weight { 4 } else { FEW_ROWS.min(3 * kernels.lanes) } {

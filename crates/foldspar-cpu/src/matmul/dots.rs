@@ -6,6 +6,7 @@ use super::matrix::{even_step, pieces, strips};
 use super::scratch::{Scratch, padded};
 use super::vector::Vector;
 use super::{Matrix, Number, Operand, Product};
+use crate::scalar::Number as _;
 
 /// The most rows for which this beats transposing `b`.
 pub(super) const MOST: usize = 32;
@@ -101,7 +102,7 @@ pub(super) unsafe fn dots<V: Vector, const R: usize>(tile: &Dots<V::Item>) {
                         let total = totals[row][column % COLUMNS];
                         let base = addend.map_or(V::Item::default(), |addend| *addend.at(row, column));
                         *out.at(row, column) =
-                            scale.map_or(total.add(base), |scale| total.mul_add(scale, base));
+                            scale.map_or(total.plus(base), |scale| total.times(scale).plus(base));
                     }
                 }
             }

@@ -1,6 +1,5 @@
 //! The kernels and tile shapes for each element type and instruction set.
 
-use foldspar_core::Element;
 use num_complex::{Complex32, Complex64};
 
 use super::copy::copy;
@@ -8,6 +7,7 @@ use super::dots::{Dots, dots};
 use super::tile::{Strip, ragged, whole};
 use super::vector::{Array, Vector};
 use super::{Matrix, Panels};
+use crate::scalar;
 use crate::simd::{self, Isa};
 
 /// The most rows and vectors in any tile.
@@ -83,32 +83,21 @@ impl<T: Number> Kernels<T> {
     }
 }
 
-/// A type in which products are summed. Integers wrap.
-pub trait Number: Element {
-    /// The multiplicative identity.
-    const ONE: Self;
-
+/// A type in which products are summed.
+pub trait Number: scalar::Number {
     /// The kernels for `isa`, which the machine must have.
     fn kernels(isa: Isa) -> &'static Kernels<Self>;
 
-    /// `self + other`.
-    fn add(self, other: Self) -> Self;
-
-    /// `self * factor + addend`.
-    fn mul_add(self, factor: Self, addend: Self) -> Self;
-
-    /// The same, for an instruction set that can round it once.
+    /// `self * factor + addend`, for an instruction set that can round it once.
     #[inline(always)]
     fn fused_mul_add(self, factor: Self, addend: Self) -> Self {
-        self.mul_add(factor, addend)
+        self.times(factor).plus(addend)
     }
 }
 
 macro_rules! floats {
     ($($type:ty: $avx512:ty, $avx2:ty, $neon:ty, $portable:ty;)*) => {$(
         impl Number for $type {
-            const ONE: Self = 1.0;
-
             fn kernels(isa: Isa) -> &'static Kernels<Self> {
                 match isa {
                     #[cfg(target_arch = "x86_64")]
@@ -119,16 +108,6 @@ macro_rules! floats {
                     Isa::Neon => &const { Kernels::for_32_registers::<$neon>() },
                     _ => &const { Kernels::new::<$portable, 4, 2, 2>() },
                 }
-            }
-
-            #[inline(always)]
-            fn add(self, other: Self) -> Self {
-                self + other
-            }
-
-            #[inline(always)]
-            fn mul_add(self, factor: Self, addend: Self) -> Self {
-                self * factor + addend
             }
 
             #[inline(always)]
@@ -146,10 +125,8 @@ floats! {
 }
 
 macro_rules! plain {
-    ($($type:ty: $lanes:literal lanes, $one:expr, $add:path, $mul:path;)*) => {$(
+    ($($type:ty: $lanes:literal lanes;)*) => {$(
         impl Number for $type {
-            const ONE: Self = $one;
-
             fn kernels(isa: Isa) -> &'static Kernels<Self> {
                 match isa {
                     #[cfg(target_arch = "x86_64")]
@@ -157,23 +134,13 @@ macro_rules! plain {
                     _ => &const { Kernels::plain::<Array<Self, { $lanes / 2 }, simd::portable::Vector>>() },
                 }
             }
-
-            #[inline(always)]
-            fn add(self, other: Self) -> Self {
-                $add(self, other)
-            }
-
-            #[inline(always)]
-            fn mul_add(self, factor: Self, addend: Self) -> Self {
-                $add($mul(self, factor), addend)
-            }
         }
     )*};
 }
 
 plain! {
-    i32: 8 lanes, 1, i32::wrapping_add, i32::wrapping_mul;
-    i64: 4 lanes, 1, i64::wrapping_add, i64::wrapping_mul;
-    Complex32: 4 lanes, Complex32::ONE, std::ops::Add::add, std::ops::Mul::mul;
-    Complex64: 2 lanes, Complex64::ONE, std::ops::Add::add, std::ops::Mul::mul;
+    i32: 8 lanes;
+    i64: 4 lanes;
+    Complex32: 4 lanes;
+    Complex64: 2 lanes;
 }

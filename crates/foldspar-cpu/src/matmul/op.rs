@@ -51,9 +51,9 @@ unsafe fn run_as<S: Element, T: Number>(inputs: &[View<'_>], output: View<'_>) -
     let mut batch = Batch::<S>::new(inputs, output);
     let (count, [m, n, k]) = (batch.count(), batch.item.sizes);
     if (m * n).saturating_mul(k.max(1)) <= TINY {
-        // SAFETY: the caller vouches for the views, and each item has its own part of the output.
         pool::split(count, GRAIN / TINY, |items| {
-            items.for_each(|at| unsafe { batch.at(at).run_plain::<T>() })
+            // SAFETY: the caller vouches for the views, and each item has its own part of the output.
+            items.for_each(|at| unsafe { batch.at(at).run_plain::<T>() });
         });
         return Ok(());
     }
@@ -154,10 +154,8 @@ impl<S: Element> Item<S> {
             for column in 0..n {
                 // SAFETY: the caller vouches for the matrices.
                 unsafe {
-                    let add_term = |sum, at| {
-                        (*self.a.at(row, at)).cast::<T>().mul_add((*self.b.at(at, column)).cast(), sum)
-                    };
-                    self.write(row, column, (0..k).fold(T::default(), add_term));
+                    let term = |at| (*self.a.at(row, at)).cast::<T>().times((*self.b.at(at, column)).cast());
+                    self.write(row, column, (0..k).map(term).fold(T::default(), T::plus));
                 }
             }
         }
@@ -168,7 +166,7 @@ impl<S: Element> Item<S> {
     unsafe fn write<T: Number>(&self, row: usize, column: usize, sum: T) {
         // SAFETY: the caller vouches for the element.
         unsafe {
-            let sum = self.addend.map_or(sum, |addend| sum.add((*addend.at(row, column)).cast()));
+            let sum = self.addend.map_or(sum, |addend| sum.plus((*addend.at(row, column)).cast()));
             *self.out.at(row, column) = sum.cast();
         }
     }

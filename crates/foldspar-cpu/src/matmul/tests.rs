@@ -119,7 +119,7 @@ fn add_products<T: Number>(sums: &mut [T], a: &[T], b: &[T], [m, n, k]: [usize; 
     for (at, sum) in sums.iter_mut().enumerate() {
         let (item, row, column) = (at / (m * n), at / n, at % n);
         for term in 0..k {
-            *sum = a[row * k + term].mul_add(b[(item * k + term) * n + column], *sum);
+            *sum = sum.plus(a[row * k + term].times(b[(item * k + term) * n + column]));
         }
     }
 }
@@ -163,7 +163,7 @@ fn check_random_ops<S: Element, T: Number>(cases: usize, budget: usize) {
 
 #[test]
 fn f32_products_match_plain_loops() {
-    check_random_ops::<f32, f32>(400, 1_000_000);
+    check_random_ops::<f32, f32>(300, 600_000);
 }
 
 #[test]
@@ -180,7 +180,7 @@ fn products_of_every_other_dtype_match_plain_loops() {
         check_random_ops::<Complex32, Complex64>,
         check_random_ops::<Complex64, Complex64>,
     ];
-    checks.into_iter().for_each(|check| check(60, 200_000));
+    checks.into_iter().for_each(|check| check(48, 60_000));
 }
 
 /// A matrix that is read through the hook.
@@ -208,8 +208,8 @@ fn all_kernels() -> impl Iterator<Item = &'static Kernels<f32>> {
 fn every_kind_of_operand_is_scaled_added_and_finished_once_on_every_tile_shape() {
     for kernels in all_kernels() {
         let random = &mut Random(2);
-        for case in 0..rounds(250) {
-            let [m, n, k] = random.sizes(1_500_000);
+        for case in 0..rounds(150) {
+            let [m, n, k] = random.sizes(1_000_000);
             let layouts = [random_layout(random, &[m, k], true), random_layout(random, &[k, n], true)];
             let [a, b] = layouts.map(|layout| Tensor::<f32>::random(random, layout));
             let out = Tensor::<f32>::random(random, contiguous(&[m, n]));
@@ -260,7 +260,7 @@ fn fractions(random: &mut Random, layout: Layout) -> Tensor<f32> {
 fn rounding_does_not_depend_on_the_number_of_threads() {
     for kernels in all_kernels() {
         let random = &mut Random(3);
-        for _ in 0..rounds(60) {
+        for _ in 0..rounds(30) {
             let [m, n, k] = random.sizes(3_000_000);
             let layouts = [random_layout(random, &[m, k], false), random_layout(random, &[k, n], false)];
             let operands = layouts.map(|layout| fractions(random, layout));

@@ -82,17 +82,17 @@ impl<T: Number, const N: usize, V: simd::Simd> Vector for Array<T, N, V> {
             let lanes = self.0;
             to.copy_from_nonoverlapping(lanes.as_ptr(), count)
         }
-        fn add(self, other: Self) -> Self { Array(from_fn(|lane| self.0[lane].add(other.0[lane])), PhantomData) }
+        fn add(self, other: Self) -> Self { Array(from_fn(|lane| self.0[lane].plus(other.0[lane])), PhantomData) }
         fn mul_add(self, factor: Self, addend: Self) -> Self {
             let mut sum = addend;
             for lane in 0..N {
                 let (a, b, c) = (self.0[lane], factor.0[lane], addend.0[lane]);
-                sum.0[lane] = if matches!(V::ISA, Isa::Scalar) { a.mul_add(b, c) } else { a.fused_mul_add(b, c) };
+                sum.0[lane] = if matches!(V::ISA, Isa::Scalar) { a.times(b).plus(c) } else { a.fused_mul_add(b, c) };
             }
             sum
         }
         fn sums(vectors: [Self; 4]) -> [T; 4] {
-            vectors.map(|vector| vector.0.into_iter().fold(T::default(), T::add))
+            vectors.map(|vector| vector.0.into_iter().fold(T::default(), T::plus))
         }
         fn transpose(rows: &mut [Self]) {
             for row in 0..N {

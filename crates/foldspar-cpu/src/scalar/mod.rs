@@ -9,7 +9,7 @@ use foldspar_core::Element;
 use num_complex::{Complex32, Complex64};
 
 /// An element type that kernels compute in. Integers wrap; for truth values, a sum is "or" and a product is "and".
-pub(crate) trait Number: Element {
+pub trait Number: Element {
     fn plus(self, other: Self) -> Self;
     fn minus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
