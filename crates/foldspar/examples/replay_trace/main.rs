@@ -11,8 +11,8 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
+use foldspar::Device;
 use foldspar::memory::{self, Allocator, CachingAllocator, PlainAllocator, Request};
-use foldspar_core::Device;
 use trace::Trace;
 
 /// Replays a trace of allocations, and reports how much memory the allocator needed for it.
@@ -69,7 +69,7 @@ fn replay(trace: &Trace, options: &Options) -> Result<(), String> {
     memory::set_limit(Device::Cpu, options.limit);
     trace.replay(|size| {
         let refused =
-            |cause: foldspar_core::Error| format!("{size} bytes cannot be allocated: {}", cause.message());
+            |cause: foldspar::Error| format!("{size} bytes cannot be allocated: {}", cause.message());
         let block = allocator.allocate(Request::new(Device::Cpu, size)).map_err(refused)?;
         if let Some(start) = block.as_ptr().filter(|_| options.touch) {
             // SAFETY: the block is ours, and holds `size` bytes.

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::{panic, thread};
 
 use foldspar::memory::{self, ALIGNMENT, Allocator, Block, CachingAllocator, PlainAllocator, Request};
-use foldspar_core::{Error, ErrorKind, Result};
+use foldspar::{Error, ErrorKind, Result};
 
 use super::{CPU, MIB, Memory, alone, bytes, contents};
 

@@ -5,7 +5,7 @@ use std::thread;
 
 use fastrand::Rng;
 use foldspar::memory::{self, ALIGNMENT, Allocator, CachingAllocator, PlainAllocator};
-use foldspar_core::{ErrorKind, Result};
+use foldspar::{ErrorKind, Result, Tensor};
 
 use super::{CPU, MIB, Memory, alone, bytes, contents};
 
@@ -151,4 +151,17 @@ fn an_impossible_size_is_an_error() {
             assert!(error.message().starts_with(&format!("{size} bytes")), "{error}");
         }
     }
+}
+
+#[test]
+fn tensors_are_counted_once_however_many_share_them() -> Result<()> {
+    alone(|| {
+        let x = Tensor::ones([10, 100])?;
+        let (copy, view) = (x.clone(), x.narrow(0, 2, 3)?);
+        drop((x.add(&x)?, x, copy));
+        assert_eq!((memory::allocated(CPU), memory::max_allocated(CPU)), (4000, 8000));
+        drop(view);
+        assert_eq!(memory::allocated(CPU), 0);
+        Ok(())
+    })
 }

@@ -9,8 +9,8 @@ mod system;
 use std::process::Command;
 use std::{env, thread};
 
+use foldspar::{Device, Result};
 use foldspar_core::memory::Memory;
-use foldspar_core::{Device, Result};
 
 const CPU: Device = Device::Cpu;
 const MIB: usize = 1 << 20;

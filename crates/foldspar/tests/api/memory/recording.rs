@@ -1,7 +1,7 @@
 //! Recordings and their pictures.
 
+use foldspar::Result;
 use foldspar::memory::{Recording, Timeline};
-use foldspar_core::Result;
 
 use super::{CPU, MIB, alone, bytes};
 

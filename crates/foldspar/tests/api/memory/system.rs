@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, thread};
 
+use foldspar::Result;
 use foldspar::memory;
-use foldspar_core::Result;
 
 use super::{CPU, MIB, alone, bytes, contents};
 
@@ -34,11 +34,9 @@ fn empty_cache_lowers_resident_memory_even_between_live_blocks() -> Result<()> {
 fn rationed_address_space_is_taken_in_segments() -> Result<()> {
     alone(|| {
         let most = (status("VmSize") + 256 * MIB) as libc::rlim_t;
+        let limit = libc::rlimit { rlim_cur: most, rlim_max: most };
         // SAFETY: the argument is a valid `rlimit`.
-        assert_eq!(
-            unsafe { libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur: most, rlim_max: most }) },
-            0
-        );
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
         let blocks = (0..30).map(|_| bytes(5 * MIB)).collect::<Result<Vec<_>>>()?;
         assert!(bytes(200 * MIB).err().unwrap().message().contains("no address space"));
         drop(blocks);
@@ -65,9 +63,14 @@ fn a_child_forked_while_other_threads_allocate_can_allocate() -> Result<()> {
         status
     };
     alone(|| {
-        let is_done = AtomicBool::new(!work());
+        assert!(work());
+        let is_done = AtomicBool::new(false);
         let failure = thread::scope(|scope| {
-            scope.spawn(|| while work() && !is_done.load(Ordering::Relaxed) {});
+            scope.spawn(|| {
+                while !is_done.load(Ordering::Relaxed) {
+                    assert!(work());
+                }
+            });
             let failure = (0..30).map(|_| status_of_child()).find(|&status| status != 0);
             is_done.store(true, Ordering::Relaxed);
             failure
