@@ -10,6 +10,7 @@ mod lines;
 mod map;
 pub mod matmul;
 mod nest;
+mod normalize;
 mod pool;
 mod random;
 mod reduce;

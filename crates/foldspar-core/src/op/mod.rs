@@ -2,6 +2,7 @@
 
 mod derivative;
 mod expr;
+mod normalize;
 mod program;
 mod rules;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 pub use derivative::{Derivative, Source};
 pub use expr::{Expr, Term};
+pub use normalize::Norm;
 pub use program::{Binary, Map, Program, Step, Unary, Value};
 pub use rules::{Spec, Specs};
 
@@ -52,6 +54,11 @@ pub enum Op {
     /// `rows` rows, each the sum of the rows of the inputs that are moved to it, or zeros. `moves` is sorted by
     /// [`Move::to`].
     Route { rows: usize, moves: Arc<[Move]> },
+    /// `[x, weight, bias]`, in f32 and not empty: `x` standardised, then scaled and shifted per channel; and vectors
+    /// of the means and the variances. The first output has its channels last if `x` has.
+    Normalize { norm: Norm, eps: f64 },
+    /// `[x, grad, weight, means, variances]`: the gradients of the three inputs of [`Op::Normalize`].
+    NormalizeGrad { norm: Norm, eps: f64 },
     /// `[x]`: softmax along `axis`, or its logarithm.
     Softmax { axis: usize, log: bool },
     /// `[grad, y]`: the gradient of [`Op::Softmax`]'s input, given its result `y`.

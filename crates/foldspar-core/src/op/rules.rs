@@ -87,6 +87,8 @@ impl Op {
             Op::Route { rows, ref moves } => {
                 one(route(name, rows, moves, inputs)?, same_dtype(name, inputs)?)
             }
+            Op::Normalize { norm, .. } => Ok(norm.outputs(inputs, false)),
+            Op::NormalizeGrad { norm, .. } => Ok(norm.outputs(inputs, true)),
             Op::Softmax { axis, .. } | Op::SoftmaxGrad { axis, .. } => {
                 floating(name, same_dtype(name, inputs)?)?;
                 assert!(axis < x().shape().len() && inputs.iter().all(|input| input.shape() == x().shape()));

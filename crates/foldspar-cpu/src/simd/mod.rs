@@ -8,6 +8,7 @@
 //! methods can be safe.
 
 mod isa;
+pub(crate) mod line;
 pub mod math;
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};

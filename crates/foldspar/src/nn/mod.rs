@@ -19,16 +19,20 @@
 //! # Ok::<(), foldspar::Error>(())
 //! ```
 
+mod batch_norm;
 mod dropout;
 mod embedding;
 pub mod init;
 mod linear;
 mod module;
+mod norm;
 mod param;
 
+pub use batch_norm::*;
 pub use dropout::Dropout;
 pub use embedding::{Embedding, EmbeddingOptions};
 pub use foldspar_macros::Module;
 pub use linear::{Linear, LinearOptions};
 pub use module::{Layer, Mode, Module, Visitor};
+pub use norm::*;
 pub use param::{Buffer, Param};

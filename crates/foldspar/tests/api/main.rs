@@ -2,5 +2,6 @@
 
 mod matmul;
 mod memory;
+mod norm;
 mod support;
 mod views;

@@ -3,6 +3,7 @@
 //! The engine undoes broadcasting and casts, and adds up contributions.
 
 mod elementwise;
+mod fused;
 mod indexing;
 mod reduction;
 
@@ -114,6 +115,8 @@ pub(super) fn keeps(rule: &Rule, inputs: &[Input], outputs: usize) -> Slots {
             Combine::Replace | Combine::Add => smallvec![Input(1)],
             Combine::Mul | Combine::Max | Combine::Min => all(),
         },
+        Op::Normalize { .. } => smallvec![Input(0), Input(1), Input(2), Output(1), Output(2)],
+        Op::NormalizeGrad { .. } => Slots::new(),
         Op::Softmax { .. } => smallvec![Output(0)],
         Op::SoftmaxGrad { .. } => smallvec![Input(0), Input(1)],
     }
@@ -146,6 +149,8 @@ pub(super) fn apply(step: &Backward<'_>) -> Result<Pieces> {
         }
         Op::Place { ref spans, add } => step.each(|at| indexing::place(spans, add, at, step)),
         Op::Route { ref moves, .. } => indexing::route(moves, step),
+        Op::Normalize { norm, eps } => fused::normalize(norm, eps, step),
+        Op::NormalizeGrad { .. } => unreachable!("a fused gradient runs only while nothing is recorded"),
         Op::Softmax { axis, log } => {
             step.each(|_| reduction::softmax(axis, log, step.grad(), &step.output(0)))
         }

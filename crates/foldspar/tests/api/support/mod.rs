@@ -5,7 +5,7 @@ mod gradients;
 
 use foldspar::prelude::*;
 use foldspar::{Complex64, ErrorKind};
-pub use gradients::assert_gradients;
+pub use gradients::{assert_gradients, gradients};
 
 /// `sample` cases by default, and ten times as many in the full suite.
 pub fn case_count(sample: u64) -> u64 {
