@@ -33,6 +33,11 @@ unsafe fn run_any(op: &Op, inputs: &[View<'_>], outputs: &[View<'_>]) -> Result<
             Op::Random { distribution, seed, stream, .. } => random::run(distribution, seed, stream, output),
             Op::Reduce { reduction, axes, .. } => reduce::run(reduction, axes, inputs[0], output)?,
             Op::ArgReduce { largest, axis } => arg_reduce::run(largest, axis, inputs[0], output, outputs[1]),
+            Op::Scan { running, axis } => crate::scan::totals(running, axis, inputs[0], output)?,
+            Op::ArgScan { largest, axis } => crate::scan::extremes(largest, axis, inputs[0], outputs)?,
+            Op::Sort { axis, descending, .. } => crate::sort::run(axis, descending, inputs[0], outputs)?,
+            Op::SearchSorted { right } => crate::search::sorted(right, inputs[0], inputs[1], output)?,
+            Op::Nonzero { .. } => crate::search::nonzero(inputs[0], output)?,
             Op::Matmul => matmul::run(inputs, output)?,
             Op::Cat { axis } => cat(axis, inputs, output)?,
             Op::IndexSelect { axis } => {

@@ -4,6 +4,7 @@
 
 mod arg_reduce;
 mod backend;
+mod block;
 mod generate;
 mod index;
 mod lines;
@@ -16,9 +17,12 @@ mod random;
 mod reduce;
 mod route;
 mod scalar;
+mod scan;
 mod scratch;
+mod search;
 pub mod simd;
 mod softmax;
+mod sort;
 mod tile;
 
 pub use backend::Cpu;

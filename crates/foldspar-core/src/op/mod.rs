@@ -34,6 +34,17 @@ pub enum Op {
     Reduce { reduction: Reduction, axes: Axes, dtype: DType },
     /// `[x]`: the extreme values along `axis`, which keeps size 1, and their first indices. NaN wins.
     ArgReduce { largest: bool, axis: usize },
+    /// `[x]`: the running total along `axis`. The only integer type that it takes is `I64`.
+    Scan { running: Running, axis: usize },
+    /// `[x]`: the extreme value so far along `axis`, and its last index. NaN wins.
+    ArgScan { largest: bool, axis: usize },
+    /// `[x]`: the first `count` values of a stable sort along `axis`, and their indices. NaN is the largest.
+    Sort { axis: usize, descending: bool, count: usize },
+    /// `[sorted, values]`, matrices of equal height: for each value, how many elements of that row of `sorted` are
+    /// below it, or not above it if `right` is set. NaN is above them all.
+    SearchSorted { right: bool },
+    /// `[mask]`: the coordinates of the first `count` true elements, a row for each; -1 if there are fewer.
+    Nonzero { count: usize },
     /// `[a, b]` or `[a, b, addend]`: `a @ b + addend`. `a` is `[.., m, k]` and `b` is `[.., k, n]`, with equal
     /// batch sizes (stride 0 broadcasts). The addend broadcasts to the result.
     Matmul,
@@ -88,6 +99,16 @@ pub enum Reduction {
     Prod,
     Max,
     Min,
+}
+
+/// What [`Op::Scan`] keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Running {
+    Sum,
+    Prod,
+    /// For real floats only.
+    LogSumExp,
 }
 
 /// How a new value meets the one already there.

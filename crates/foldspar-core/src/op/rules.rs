@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Combine, Distribution, Map, Move, Op, Reduction, Span};
+use super::{Combine, Distribution, Map, Move, Op, Reduction, Running, Span};
 use crate::{DType, Error, Kind, Layout, Result, Shape, View};
 
 /// An output that is still to be allocated. Its layout has no gaps and starts at 0.
@@ -56,10 +56,29 @@ impl Op {
             }
             Op::ArgReduce { axis, .. } => {
                 has_extreme(name, x(), axis)?;
-                Ok([x().dtype, DType::I64]
-                    .map(|dtype| Spec::contiguous(x().shape().with(axis, 1), dtype))
-                    .into_iter()
-                    .collect())
+                with_indices(name, x().shape().with(axis, 1), x().dtype)
+            }
+            Op::Scan { running, axis } => {
+                if running == Running::LogSumExp || !(x().dtype == DType::I64 || x().dtype.is_complex()) {
+                    floating(name, x().dtype)?;
+                }
+                assert!(axis < x().shape().len());
+                one(x().shape().clone(), x().dtype)
+            }
+            Op::ArgScan { axis, .. } => {
+                assert!(axis < x().shape().len());
+                with_indices(name, x().shape().clone(), x().dtype)
+            }
+            Op::Sort { axis, count, .. } => sort(name, x(), axis, count),
+            Op::SearchSorted { .. } => {
+                ordered(name, same_dtype(name, inputs)?)?;
+                assert!(x().shape().len() == 2);
+                equal_but_for(name, 1, x().shape(), inputs[1].shape())?;
+                one(inputs[1].shape().clone(), DType::I64)
+            }
+            Op::Nonzero { count } => {
+                assert!(x().dtype == DType::Bool);
+                one([count, x().shape().len()].into(), DType::I64)
             }
             Op::Matmul => one(matmul(name, inputs)?, same_dtype(name, inputs)?),
             Op::Cat { axis } => {
@@ -157,6 +176,23 @@ fn has_extreme(name: &str, x: View<'_>, axis: usize) -> Result<()> {
         ));
     }
     ordered(name, x.dtype)
+}
+
+/// Values of a type that has an order, and the indices that they came from.
+fn with_indices(name: &str, shape: Shape, dtype: DType) -> Result<Specs> {
+    ordered(name, dtype)?;
+    Ok(smallvec![Spec::contiguous(shape.clone(), dtype), Spec::contiguous(shape, DType::I64)])
+}
+
+fn sort(name: &str, x: View<'_>, axis: usize, count: usize) -> Result<Specs> {
+    let (shape, size) = (x.shape(), x.shape()[axis]);
+    if count > size {
+        return Err(Error::value(
+            name,
+            format!("asked for {count} elements; dimension {axis} of {shape} has {size}"),
+        ));
+    }
+    with_indices(name, shape.with(axis, count), x.dtype)
 }
 
 fn equal_but_for(name: &str, axis: usize, a: &Shape, b: &Shape) -> Result<()> {

@@ -17,6 +17,8 @@ pub(crate) enum Typing {
     Float,
     /// It computes in that type and gives bool.
     Bool,
+    /// It takes its operands as truth values.
+    Logic,
     /// As `Same`, but a complex result is cut to its real part.
     Real,
     /// It computes in this type and gives it.
@@ -56,6 +58,7 @@ fn call<'a>(typing: Typing, program: &'static Program, args: &[Arg<'a>]) -> (Map
         Typing::Float if Kind::of(promoted) < Kind::Float => (DType::F32, DType::F32),
         Typing::Same | Typing::Float => (promoted, promoted),
         Typing::Bool => (promoted, DType::Bool),
+        Typing::Logic => (DType::Bool, DType::Bool),
         Typing::Real => (promoted, promoted.to_real()),
         Typing::Exactly(dtype) => (dtype, dtype),
     };
@@ -93,6 +96,11 @@ fn args<'a>(first: &'a Tensor, others: &[&'a dyn Operand]) -> Result<SmallVec<[A
         args.push(other.arg()?);
     }
     Ok(args)
+}
+
+/// The type of an operation on `first` and `others`.
+pub(crate) fn promoted(first: &Tensor, others: &[&dyn Operand]) -> Result<DType> {
+    Ok(result_type(&args(first, others)?))
 }
 
 impl Tensor {

@@ -2,11 +2,18 @@
 //!
 //! The globs export each family's option types, and its nameless trait of methods on `Result<Tensor>`.
 
+#[macro_use]
+mod table;
+
 mod activation;
 mod arithmetic;
+mod arrange;
 mod cast;
+mod choose;
 mod compare;
+mod complex;
 mod create;
+mod diagonal;
 mod elementwise;
 mod index;
 mod join;
@@ -14,27 +21,41 @@ mod loss;
 mod math;
 mod matmul;
 mod norm;
+mod pad;
 mod random;
 mod reduce;
 mod reshape;
+mod scan;
+mod search;
 mod slice;
+mod special;
+mod statistics;
 mod write;
 
 pub use activation::*;
 pub use arithmetic::*;
+pub use arrange::*;
 pub use cast::*;
+pub use choose::*;
 pub use compare::*;
+pub use complex::*;
 pub use create::*;
+pub use diagonal::*;
 pub(crate) use elementwise::{Typing, identity};
 pub use index::*;
 pub use loss::*;
 pub use math::*;
 pub use matmul::*;
 pub use norm::*;
+pub use pad::*;
 pub use random::*;
 pub use reduce::*;
 pub use reshape::*;
+pub use scan::*;
+pub use search::*;
 pub use slice::*;
+pub use special::*;
+pub use statistics::*;
 
 /// Runs a composite operation, whose errors then carry its `name` and not that of a part.
 #[inline]

@@ -12,12 +12,12 @@ impl Tensor {
     /// The same elements in row-major order under `sizes`, one of which may be -1 for what is left. It is a view
     /// if the strides allow, and a copy otherwise.
     pub fn reshape(&self, sizes: impl Sizes) -> Result<Tensor> {
-        self.reshaped("reshape", self.infer("reshape", &size_list(sizes))?)
+        self.reshaped("reshape", infer("reshape", self.shape(), &size_list(sizes))?)
     }
 
     /// [`Tensor::reshape`] that refuses to copy.
     pub fn view(&self, sizes: impl Sizes) -> Result<Tensor> {
-        let shape = self.infer("view", &size_list(sizes))?;
+        let shape = infer("view", self.shape(), &size_list(sizes))?;
         let layout = self.data.layout.reshape(&shape).ok_or_else(|| {
             let (from, strides) = (self.shape(), self.strides());
             Error::shape(
@@ -160,21 +160,21 @@ impl Tensor {
     pub(crate) fn at_least_1d(&self) -> Result<Tensor> {
         if self.dim() == 0 { self.unsqueeze(0) } else { Ok(self.clone()) }
     }
+}
 
-    /// The shape that `sizes` stand for.
-    fn infer(&self, name: &str, sizes: &[isize]) -> Result<Shape> {
-        let count = self.numel();
-        let known = sizes
-            .iter()
-            .filter(|&&size| size != -1)
-            .fold(1usize, |product, &size| product.saturating_mul(size as usize));
-        let missing = sizes.iter().filter(|&&size| size == -1).count();
-        let shape: Shape =
-            sizes.iter().map(|&size| if size == -1 { count / known.max(1) } else { size as usize }).collect();
-        if sizes.iter().any(|&size| size < -1) || missing > usize::from(known > 0) || shape.numel() != count {
-            let rule = format!("the sizes must multiply to {count}, and one may be -1 if the rest decide it");
-            return Err(Error::shape(name, format!("cannot reshape {} to {sizes:?}; {rule}", self.shape())));
-        }
-        Layout::check(name, &shape).map(|()| shape)
+/// The shape that `sizes` stand for, given the elements of `from`.
+pub(super) fn infer(name: &str, from: &Shape, sizes: &[isize]) -> Result<Shape> {
+    let count = from.numel();
+    let known = sizes
+        .iter()
+        .filter(|&&size| size != -1)
+        .fold(1usize, |product, &size| product.saturating_mul(size as usize));
+    let missing = sizes.iter().filter(|&&size| size == -1).count();
+    let shape: Shape =
+        sizes.iter().map(|&size| if size == -1 { count / known.max(1) } else { size as usize }).collect();
+    if sizes.iter().any(|&size| size < -1) || missing > usize::from(known > 0) || shape.numel() != count {
+        let rule = format!("the sizes must multiply to {count}, and one may be -1 if the rest decide it");
+        return Err(Error::shape(name, format!("cannot reshape {from} to {sizes:?}; {rule}")));
     }
+    Layout::check(name, &shape).map(|()| shape)
 }

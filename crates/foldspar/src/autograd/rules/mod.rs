@@ -6,10 +6,11 @@ mod elementwise;
 mod fused;
 mod indexing;
 mod reduction;
+mod scan;
 
 use std::sync::Arc;
 
-use foldspar_core::op::{Binary, Combine, Op, Reduction, Step, Unary};
+use foldspar_core::op::{Binary, Combine, Op, Reduction, Running, Step, Unary};
 use smallvec::{SmallVec, smallvec};
 
 use super::graph::{Edge, Input, Node, Rule, Saved, Slot};
@@ -108,7 +109,9 @@ pub(super) fn keeps(rule: &Rule, inputs: &[Input], outputs: usize) -> Slots {
         }
         Op::Reduce { reduction: Reduction::Sum | Reduction::Mean, .. } => Slots::new(),
         Op::Reduce { .. } => all(),
-        Op::ArgReduce { .. } => smallvec![Output(1)],
+        Op::ArgReduce { .. } | Op::ArgScan { .. } | Op::Sort { .. } => smallvec![Output(1)],
+        Op::Scan { running: Running::Sum, .. } | Op::SearchSorted { .. } | Op::Nonzero { .. } => Slots::new(),
+        Op::Scan { .. } => all(),
         Op::Matmul => (0..2).filter(|&at| inputs[1 - at as usize].edge.is_some()).map(Input).collect(),
         Op::IndexSelect { .. } | Op::Gather { .. } => smallvec![Input(1)],
         Op::IndexUpdate { combine, .. } | Op::Scatter { combine, .. } => match combine {
@@ -134,7 +137,11 @@ pub(super) fn apply(step: &Backward<'_>) -> Result<Pieces> {
         Op::Map(ref map) => step.each(|at| elementwise::map(map, at, step)),
         Op::Arange { .. } | Op::Random { .. } => Ok(Pieces::new()),
         Op::Reduce { reduction, axes, .. } => step.each(|_| reduction::reduce(reduction, axes, step)),
-        Op::ArgReduce { axis, .. } => step.each(|_| indexing::scattered(axis, &step.output(1), step)),
+        Op::ArgReduce { axis, .. } | Op::ArgScan { axis, .. } | Op::Sort { axis, .. } => {
+            step.each(|_| indexing::scattered(axis, &step.output(1), step))
+        }
+        Op::Scan { running, axis } => step.each(|_| scan::scan(running, axis, step)),
+        Op::SearchSorted { .. } | Op::Nonzero { .. } => Ok(Pieces::new()),
         Op::Matmul => step.each(|at| matmul(at, step)),
         Op::Cat { axis } => indexing::cat(axis, step),
         Op::IndexSelect { axis } => step.each(|_| indexing::index_select(axis, step)),

@@ -1,0 +1,124 @@
+//! Choices between elements: extremes, bounds and masks.
+
+use foldspar_core::formula;
+use foldspar_core::op::Expr;
+use foldspar_macros::chain;
+
+use super::create::fitting;
+use super::{Typing, named};
+use crate::tensor::Arg;
+use crate::{DType, Error, Operand, Result, Tensor, bf16, f16};
+
+options! {
+    /// What [`Tensor::nan_to_num_with`] puts in.
+    pub struct NanToNumOptions {
+        /// For NaN.
+        nan: f64 = 0.0,
+        /// For +∞; by default the type's largest number.
+        posinf: Option<f64> = None,
+        /// For -∞; by default the type's lowest number.
+        neginf: Option<f64> = None,
+    }
+}
+
+formulas! {
+    /// The larger of `self` and `other`, or NaN if either is.
+    maximum (other): Same = formula!(|a, b| a.max(b));
+    /// The smaller of `self` and `other`, or NaN if either is.
+    minimum (other): Same = formula!(|a, b| a.min(b));
+    /// The larger of `self` and `other`, or the one that is not NaN.
+    fmax (other): Same = formula!(|a, b| (a.ge(b) + b.is_nan()).select(a, b));
+    /// The smaller of `self` and `other`, or the one that is not NaN.
+    fmin (other): Same = formula!(|a, b| (a.le(b) + b.is_nan()).select(a, b));
+    /// `self`, brought within `min` and `max`. NaN stays NaN, and `max` wins if the bounds cross.
+    clamp & clamp_ (min, max): Same = formula!(|x, min, max| at_most(at_least(x, min), max));
+    /// `self`, raised to `min`.
+    clamp_min & clamp_min_ (min): Same = formula!(|x, min| at_least(x, min));
+    /// `self`, lowered to `max`.
+    clamp_max & clamp_max_ (max): Same = formula!(|x, max| at_most(x, max));
+}
+
+fn at_least<'a>(x: Expr<'a>, min: Expr<'a>) -> Expr<'a> {
+    (x.lt(min) + min.is_nan()).select(min, x)
+}
+
+fn at_most<'a>(x: Expr<'a>, max: Expr<'a>) -> Expr<'a> {
+    (x.gt(max) + max.is_nan()).select(max, x)
+}
+
+#[chain]
+impl Tensor {
+    /// `yes` where this bool tensor is true and `no` elsewhere, as `torch.where(self, yes, no)`.
+    pub fn where_cond(&self, yes: impl Operand, no: impl Operand) -> Result<Tensor> {
+        let program = formula!(|test, a, b| test.select(a, b));
+        self.as_mask("where_cond")?.map("where_cond", Typing::Same, program, &[&yes, &no])
+    }
+
+    /// This tensor, with `value` where the bool `mask` is true.
+    pub fn masked_fill(&self, mask: &Tensor, value: impl Operand) -> Result<Tensor> {
+        const NAME: &str = "masked_fill";
+        let (mask, value) = (mask.as_mask(NAME)?, self.filler(NAME, &value)?);
+        self.map(
+            NAME,
+            Typing::Exactly(self.dtype()),
+            formula!(|x, mask, y| mask.select(y, x)),
+            &[mask, &value],
+        )
+    }
+
+    /// [`Tensor::masked_fill`] in place.
+    pub fn masked_fill_(&mut self, mask: &Tensor, value: impl Operand) -> Result<()> {
+        const NAME: &str = "masked_fill_";
+        let (mask, value) = (mask.as_mask(NAME)?, self.filler(NAME, &value)?);
+        self.map_(
+            NAME,
+            Typing::Exactly(self.dtype()),
+            formula!(|x, mask, y| mask.select(y, x)),
+            &[mask, &value],
+        )
+    }
+
+    /// This tensor, with 0 for NaN and the type's extreme numbers for infinities.
+    pub fn nan_to_num(&self) -> Result<Tensor> {
+        self.nan_to_num_with(NanToNumOptions::new())
+    }
+
+    /// [`Tensor::nan_to_num`] with other numbers.
+    pub fn nan_to_num_with(&self, options: NanToNumOptions) -> Result<Tensor> {
+        if self.is_complex() {
+            return named("nan_to_num", || self.view_as_real()?.nan_to_num_with(options)?.view_as_complex());
+        }
+        let Some(largest) = largest_float(self.dtype()) else { return self.copy() };
+        let program = formula!(|x, nan, high, low| {
+            x.is_nan().select(nan, x.eq(f64::INFINITY).select(high, x.eq(f64::NEG_INFINITY).select(low, x)))
+        });
+        let (high, low) = (options.posinf.unwrap_or(largest), options.neginf.unwrap_or(-largest));
+        self.map("nan_to_num", Typing::Same, program, &[&options.nan, &high, &low])
+    }
+
+    /// `value`, unless it is a number that this tensor's type cannot hold.
+    pub(crate) fn filler<'a>(&self, name: &str, value: &'a dyn Operand) -> Result<Arg<'a>> {
+        match value.arg()? {
+            Arg::Scalar(number) => named(name, || fitting(number, self.dtype())).map(Arg::Scalar),
+            tensor => Ok(tensor),
+        }
+    }
+
+    /// This tensor, if its type is a real floating-point one.
+    pub(crate) fn as_float(&self, name: &str) -> Result<&Tensor> {
+        if self.is_floating_point() {
+            return Ok(self);
+        }
+        Err(Error::dtype(name, format!("got {}; it takes a floating-point type", self.dtype())))
+    }
+}
+
+fn largest_float(dtype: DType) -> Option<f64> {
+    match dtype {
+        DType::F16 => Some(f16::MAX.into()),
+        DType::BF16 => Some(bf16::MAX.into()),
+        DType::F32 => Some(f32::MAX.into()),
+        DType::F64 => Some(f64::MAX),
+        _ => None,
+    }
+}
