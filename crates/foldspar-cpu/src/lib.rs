@@ -23,6 +23,8 @@ mod search;
 pub mod simd;
 mod softmax;
 mod sort;
+#[cfg(test)]
+mod tests;
 mod tile;
 
 pub use backend::Cpu;

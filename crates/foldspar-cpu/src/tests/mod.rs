@@ -1,0 +1,8 @@
+//! Each primitive against a plain reference, on every instruction set that the machine has.
+//!
+//! Most operands are small integers, so that results are exact in any order of summing.
+
+mod index;
+mod map;
+mod reduce;
+pub(crate) mod support;
