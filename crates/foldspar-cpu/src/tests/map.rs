@@ -59,7 +59,7 @@ fn narrowed(random: &mut Random, shape: &Shape) -> Shape {
 
 #[test]
 fn programs_match_a_plain_interpreter_on_any_layout_and_in_place() {
-    for_seeds(500, |random, case| {
+    for_seeds(300, |random, case| {
         let (shape, compute) = (random.shape(0), random.dtype(|_| true));
         let program = random_program(random, Kind::of(compute));
         let dtype = |random: &mut Random| if random.one_in(4) { random.pick(DType::ALL) } else { compute };

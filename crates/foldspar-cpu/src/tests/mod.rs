@@ -2,6 +2,8 @@
 //!
 //! Most operands are small integers, so that results are exact in any order of summing.
 
+mod functions;
+mod generate;
 mod index;
 mod map;
 mod reduce;
