@@ -4,56 +4,75 @@ use foldspar_core::{DType, Element, with_element};
 use half::{bf16, f16};
 use num_complex::Complex64;
 
-use super::{Body, Call, Grid, compiled_for};
-use crate::simd::{Isa, MAX_LANES, Simd, with_vector_type};
+use super::{Body, Call, Grid, compiled_for, line_by_line};
+use crate::simd::{Isa, MAX_LANES, Simd, portable, with_vector_type};
 
 #[inline]
 pub(super) fn body(isa: Isa, from: DType, to: DType) -> Body {
-    if from != to {
-        return with_vector_type!(isa, V => common_cast::<V>(from, to)).unwrap_or_else(|| any_cast(from, to));
-    }
-    match from.element_size() {
-        1 => copy::<u8, 32>,
-        2 => copy::<i16, 16>,
+    if from == to { copy_body(isa, from.element_size()) } else { cast_body(isa, from, to) }
+}
+
+/// A copy of elements of `size` bytes.
+#[inline]
+pub(super) fn copy_body(isa: Isa, size: usize) -> Body {
+    match size {
+        1 => copy::<u8>,
+        2 => copy::<i16>,
         4 => with_vector_type!(isa, V => compiled_for!(V, |call| copy_words::<V>(call))),
-        8 => copy::<i64, 8>,
-        _ => copy::<Complex64, 2>,
+        8 => copy::<i64>,
+        _ => copy::<Complex64>,
     }
 }
 
 #[inline(never)]
-fn copy<T: Element, const CHUNK: usize>(call: &Call<'_>) {
-    call.chunks::<T, T, 1, CHUNK>(|[x]| x);
+fn copy<T: Element>(call: &Call<'_>) {
+    let (rows, cols) = call.extent(1);
+    let (out, arg, size) = (*call.out, *call.args[0], size_of::<T>() as isize);
+    for row in 0..rows {
+        let (to, from) = (out.pointer::<T>(row, 0), arg.pointer::<T>(row, 0));
+        // SAFETY: a call's grids have `cols` elements in each row.
+        unsafe {
+            if out.col == size && arg.col == size {
+                to.copy_from(from, cols);
+            } else if out.col == size && arg.col == 0 {
+                let value = *from;
+                (0..cols).for_each(|col| *to.add(col) = value);
+            } else {
+                (0..cols).for_each(|col| *out.pointer::<T>(row, col) = *arg.pointer::<T>(row, col));
+            }
+        }
+    }
 }
 
-#[inline(never)]
-fn cast<T: Element, U: Element>(call: &Call<'_>) {
-    call.chunks::<T, U, 1, 4>(|[x]| x.cast());
+fn cast_body(isa: Isa, from: DType, to: DType) -> Body {
+    let any_cast = || with_element!(from, T => with_element!(to, U => cast::<portable::Vector, T, U>()));
+    with_vector_type!(isa, V => common_cast::<V>(from, to)).unwrap_or_else(any_cast)
 }
 
-fn any_cast(from: DType, to: DType) -> Body {
-    with_element!(from, T => with_element!(to, U => cast::<T, U> as Body))
+fn cast<V: Simd, T: Element, U: Element>() -> Body {
+    line_by_line!(V, T => U, 1, |x, _, _| x.cast())
 }
 
 fn common_cast<V: Simd>(from: DType, to: DType) -> Option<Body> {
-    macro_rules! chunked {
-        ($from:ty, $to:ty) => {
-            compiled_for!(V, |call| call.chunks::<$from, $to, 1, 32>(
-                #[inline(always)]
-                |[x]| x.cast()
-            ))
-        };
-    }
     macro_rules! halves {
         ($from:ty, $to:ty, |$source:ident, $target:ident| $body:expr) => {
-            compiled_for!(V, |call| by_vectors::<V, $from, $to>(
-                call,
-                #[inline(always)]
-                |$source, $target| {
-                    // SAFETY: `by_vectors` passes the addresses of a vector's worth of elements.
-                    unsafe { $body }
-                }
-            ))
+            |call| {
+                call.lines(V::ISA, 1, [size_of::<$from>(), size_of::<$to>()], |out, [arg, ..], len| {
+                    V::vectorize(
+                        // SAFETY: `lines` passes rows of these types, and `by_vectors` a vector of each.
+                        #[inline(always)]
+                        || unsafe {
+                            by_vectors::<V, $from, $to>(
+                                arg.cast(),
+                                out.cast(),
+                                len,
+                                #[inline(always)]
+                                |$source, $target| $body,
+                            )
+                        },
+                    )
+                })
+            }
         };
     }
     use DType::*;
@@ -62,13 +81,13 @@ fn common_cast<V: Simd>(from: DType, to: DType) -> Option<Body> {
         (F32, F16) => halves!(f32, f16, |from, to| V::load(from).store_f16(to)),
         (BF16, F32) => halves!(bf16, f32, |from, to| V::load_u16_bits(from.cast()).shl_bits(16).store(to)),
         (F32, BF16) => halves!(f32, bf16, |from, to| bf16_bits(V::load(from)).store_u16_bits(to.cast())),
-        (Bool, F32) => chunked!(bool, f32),
-        (F32, Bool) => chunked!(f32, bool),
-        (U8, F32) => chunked!(u8, f32),
-        (F64, F32) => chunked!(f64, f32),
-        (F32, F64) => chunked!(f32, f64),
-        (Bool, I64) => chunked!(bool, i64),
-        (I64, Bool) => chunked!(i64, bool),
+        (Bool, F32) => cast::<V, bool, f32>(),
+        (F32, Bool) => cast::<V, f32, bool>(),
+        (U8, F32) => cast::<V, u8, f32>(),
+        (F64, F32) => cast::<V, f64, f32>(),
+        (F32, F64) => cast::<V, f32, f64>(),
+        (Bool, I64) => cast::<V, bool, i64>(),
+        (I64, Bool) => cast::<V, i64, bool>(),
         _ => return None,
     })
 }
@@ -81,20 +100,24 @@ fn bf16_bits<V: Simd>(x: V) -> V {
     V::select(x.is_nan(), x | V::splat_bits(0x0040_0000), rounded).shr_bits(16)
 }
 
+/// # Safety
+/// Both places have `len` elements, and they do not overlap.
 #[inline(always)]
-fn by_vectors<V: Simd, T: Element, U: Element>(call: &Call<'_>, vector: impl Fn(*const T, *mut U)) {
-    let (rows, cols) = call.extent::<1>();
-    let (out, arg) = (*call.out, *call.args[0]);
-    if cols < V::LANES || arg.col != size_of::<T>() as isize || out.col != size_of::<U>() as isize {
-        return cast::<T, U>(call);
-    }
-    for row in 0..rows {
-        let (from, to) = (arg.pointer::<T>(row, 0), out.pointer::<U>(row, 0));
-        let end = cols - V::LANES;
-        for col in (0..end).step_by(V::LANES) {
-            vector(from.wrapping_add(col), to.wrapping_add(col));
+unsafe fn by_vectors<V: Simd, T: Element, U: Element>(
+    from: *const T,
+    to: *mut U,
+    len: usize,
+    vector: impl Fn(*const T, *mut U),
+) {
+    // SAFETY: every element and vector ends at or before `len`.
+    unsafe {
+        let Some(end) = len.checked_sub(V::LANES) else {
+            return (0..len).for_each(|at| *to.add(at) = (*from.add(at)).cast());
+        };
+        for at in (0..end).step_by(V::LANES) {
+            vector(from.add(at), to.add(at));
         }
-        vector(from.wrapping_add(end), to.wrapping_add(end));
+        vector(from.add(end), to.add(end));
     }
 }
 
@@ -115,7 +138,7 @@ fn copy_words<V: Simd>(call: &Call<'_>) {
         } else if holds_square && out.row == 4 && arg.col == 4 {
             transpose::<V>(out.transposed(), arg.transposed(), cols, rows);
         } else {
-            copy::<i32, 4>(call);
+            copy::<i32>(call);
         }
     }
 }

@@ -40,14 +40,6 @@ impl Direction {
             Direction::Down => [combined, results],
         }
     }
-
-    /// The most elements that a kernel can add before its rounding errors grow.
-    pub fn longest_run(self) -> usize {
-        match self {
-            Direction::Across => 2048,
-            Direction::Down => 128,
-        }
-    }
 }
 
 /// Combines many elements by `Add`, `Mul`, `Max` or `Min`, in an order that depends on their number alone.
@@ -57,6 +49,8 @@ pub(crate) struct Fold {
     two: Kernel,
     direction: Direction,
     size: usize,
+    /// The most elements that `many` can add before its rounding errors grow.
+    run: usize,
 }
 
 impl Fold {
@@ -83,6 +77,7 @@ impl Fold {
             two: Kernel::binary(isa, lane, op),
             direction,
             size: lane.element_size(),
+            run: if direction == Direction::Across && !lane.is_complex() { 2048 } else { 128 },
         }
     }
 
@@ -92,7 +87,7 @@ impl Fold {
     /// `x` has those elements, at least one, in rows with no gaps. `out` has room for the results, which take at most
     /// [`Fold::MAX_BYTES`], and does not overlap `x`.
     pub unsafe fn run(&self, out: *mut u8, x: Grid, width: usize, length: usize) {
-        let run = self.direction.longest_run();
+        let run = self.run;
         let leaf = |at: usize, out: *mut u8| {
             let [row, col] = self.direction.arrange(0, at * run);
             let extent = self.direction.arrange(width, run.min(length - at * run));
@@ -166,9 +161,11 @@ fn across<T: Element>(call: &Call<'_>, f: impl Fn(T, T) -> T + Copy) {
     let (out, row) = parts::<T>(call, call.rows);
     for at in 0..call.rows {
         let row = row(at);
-        let result = match row.len() {
-            32.. => interleaved::<T, 32>(row, f),
-            _ => row[1..].iter().fold(row[0], |total, &x| f(total, x)),
+        // The compiler may reorder integer arithmetic by itself.
+        let result = if const { matches!(T::DTYPE, DType::F32 | DType::F64) } && row.len() >= 32 {
+            interleaved::<T, 32>(row, f)
+        } else {
+            row[1..].iter().fold(row[0], |total, &x| f(total, x))
         };
         // SAFETY: there is room for a result per row.
         unsafe { out.cast::<T>().add(at).write(result) };

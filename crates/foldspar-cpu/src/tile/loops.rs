@@ -1,78 +1,156 @@
 //! The three shapes of loop that elementwise kernels have.
+//!
+//! There are hundreds of kernels, so each holds only its innermost loop. What is awkward about a call is dealt
+//! with by code that they share.
 
 use std::array::from_fn;
+use std::mem::MaybeUninit;
 
 use foldspar_core::Element;
 
-use super::{Call, Grid};
-use crate::simd::Simd;
+use super::{Call, Grid, Kernel, convert};
+use crate::scratch::Buffer;
+use crate::simd::{Isa, Simd};
+
+/// The most vectors that a loop handles at once.
+const MAX_UNROLL: usize = 4;
+
+/// Computes `len` elements with no gaps, into memory that no argument overlaps.
+pub(super) type Line = unsafe fn(out: *mut u8, args: [*const u8; 3], len: usize);
+
+/// The body of a [`Line`], which the compiler vectorises.
+///
+/// # Safety
+/// The output and the arguments have `len` elements, and the output overlaps none of them.
+#[inline(always)]
+pub(super) unsafe fn line<T: Element, U: Element>(
+    out: *mut u8,
+    args: [*const u8; 3],
+    len: usize,
+    f: impl Fn(T, T, T) -> U,
+) {
+    let (out, a, b, c) = (out.cast::<U>(), args[0].cast::<T>(), args[1].cast::<T>(), args[2].cast::<T>());
+    let mut at = 0;
+    while at < len {
+        // SAFETY: the caller vouches for the elements.
+        unsafe { *out.add(at) = f(*a.add(at), *b.add(at), *c.add(at)) };
+        at += 1;
+    }
+}
 
 impl Call<'_> {
-    /// The rows and columns to loop over: one long row, if the output and `N` arguments allow it.
-    #[inline(always)]
-    pub(super) fn extent<const N: usize>(&self) -> (usize, usize) {
+    /// The rows and columns to loop over: one long row, if the output and `arity` arguments allow it.
+    #[inline]
+    pub(super) fn extent(&self, arity: usize) -> (usize, usize) {
+        if self.rows > 1 && self.runs_on(arity) { (1, self.rows * self.cols) } else { (self.rows, self.cols) }
+    }
+
+    #[inline(never)]
+    fn runs_on(&self, arity: usize) -> bool {
         let runs_on = |grid: &Grid| grid.row == grid.col * self.cols as isize;
-        if self.rows > 1 && runs_on(self.out) && self.args[..N].iter().all(|grid| runs_on(grid)) {
-            (1, self.rows * self.cols)
-        } else {
-            (self.rows, self.cols)
-        }
+        runs_on(self.out) && self.args[..arity].iter().all(|grid| runs_on(grid))
     }
 
     /// Applies `f` to vectors of f32, `UNROLL` at a time.
     #[inline(always)]
     pub(super) fn vectors<V: Simd, const N: usize, const UNROLL: usize>(&self, f: impl Fn([V; N]) -> V) {
-        let (rows, cols) = self.extent::<N>();
-        let (out, args): (Grid, [Grid; N]) = (*self.out, from_fn(|at| *self.args[at]));
-        let repeats = args.map(|arg| arg.col == 0);
+        let (rows, cols) = self.extent(N);
+        if cols < V::LANES {
+            return self.short_rows::<V>(N, rows, cols);
+        }
+        // An argument that repeats along its rows is read from here, at a column that a mask keeps at zero.
+        let mut repeated = [MaybeUninit::<[V; MAX_UNROLL]>::uninit(); N];
+        let (mut from, mut masks) = ([std::ptr::null::<f32>(); N], [0; N]);
         for row in 0..rows {
-            let (to, from) = (out.pointer(row, 0), args.map(|arg| arg.pointer::<f32>(row, 0).cast_const()));
-            // SAFETY: a call's grids have `cols` elements in each row.
+            // SAFETY: a call's grids have `cols` elements in each row, and every vector ends at or before that.
             unsafe {
-                if cols < V::LANES {
-                    Row { from, repeats }.short(to, cols, &f);
-                } else if UNROLL > 1 && repeats == [false; N] {
-                    Row { from, repeats: [false; N] }.long::<V, UNROLL>(to, cols, &f);
-                } else {
-                    Row { from, repeats }.long::<V, UNROLL>(to, cols, &f);
+                for at in 0..N {
+                    (from[at], masks[at]) = (self.args[at].pointer(row, 0), usize::MAX);
+                    if self.args[at].col == 0 {
+                        let copies = repeated[at].as_mut_ptr();
+                        copies.cast::<[V; UNROLL]>().write([V::splat(*from[at]); UNROLL]);
+                        (from[at], masks[at]) = (copies.cast(), 0);
+                    }
                 }
+                Row { to: self.out.pointer(row, 0), from, masks }.apply::<V, UNROLL>(cols, &f);
             }
         }
     }
 
-    /// Applies a cheap `f` to arrays of `CHUNK` elements, which the compiler turns into vectors. It would not
-    /// vectorise a simple loop whose output is one of its arguments.
-    #[inline(always)]
-    pub(super) fn chunks<T: Element, U: Element, const N: usize, const CHUNK: usize>(
-        &self,
-        f: impl Fn([T; N]) -> U,
-    ) {
-        let (rows, cols) = self.extent::<N>();
-        let (out, args): (Grid, [Grid; N]) = (*self.out, from_fn(|at| *self.args[at]));
-        let is_gapless =
-            out.col == size_of::<U>() as isize && args.iter().all(|arg| arg.is_readable(size_of::<T>()));
-        let whole = if is_gapless { cols - cols % CHUNK } else { 0 };
-        for row in 0..rows {
-            // SAFETY: a call's grids have `cols` elements in each row, and `whole` is zero if they have gaps.
-            unsafe {
-                for col in (0..whole).step_by(CHUNK) {
-                    let mut chunks = [[T::default(); CHUNK]; N];
-                    for (chunk, arg) in chunks.iter_mut().zip(&args) {
-                        let from = arg.pointer::<T>(row, col);
-                        *chunk = if arg.col == 0 {
-                            [from.read(); CHUNK]
-                        } else {
-                            from.cast::<[T; CHUNK]>().read()
-                        };
+    /// Runs this call's kernel on rows that are shorter than a vector, by padding each to one.
+    #[inline(never)]
+    fn short_rows<V: Simd>(&self, arity: usize, rows: usize, cols: usize) {
+        const BATCH: usize = 16;
+        let mut padded = [MaybeUninit::<[V; BATCH]>::uninit(); 3];
+        let padded =
+            padded.each_mut().map(|rows| Grid::dense(rows.as_mut_ptr().cast(), V::LANES, size_of::<f32>()));
+        for start in (0..rows).step_by(BATCH) {
+            let count = BATCH.min(rows - start);
+            let mut args = self.args.map(|arg| arg.at(start, 0));
+            // SAFETY: the call's grids have `cols` elements in these rows, and the padded ones a vector.
+            V::vectorize(
+                #[inline(always)]
+                || unsafe {
+                    for (arg, padded) in args[..arity].iter_mut().zip(padded).filter(|(arg, _)| arg.col != 0)
+                    {
+                        for row in 0..count {
+                            V::load_partial(arg.pointer(row, 0), cols).store(padded.pointer(row, 0));
+                        }
+                        *arg = padded;
                     }
-                    let mut results = [U::default(); CHUNK];
-                    for (lane, result) in results.iter_mut().enumerate() {
-                        *result = f(from_fn(|at| chunks[at][lane]));
+                    self.kernel.run(&padded[0], args.each_ref(), [count, V::LANES]);
+                    for row in 0..count {
+                        let (from, to) =
+                            (padded[0].pointer::<f32>(row, 0), self.out.pointer::<f32>(start + row, 0));
+                        if cols == 1 { *to = *from } else { V::load(from).store_partial(to, cols) }
                     }
-                    out.pointer::<[U; CHUNK]>(row, col).write(results);
+                },
+            );
+        }
+    }
+
+    /// Applies `line` to each row. Grids that it cannot use as they lie go through scratch memory.
+    #[inline(never)]
+    pub(super) fn lines(&self, isa: Isa, arity: usize, [arg_size, out_size]: [usize; 2], line: Line) {
+        const STAGE_BYTES: usize = 4096;
+        let (rows, cols) = self.extent(arity);
+        let has_gaps = |grid: &Grid, size: usize| cols > 1 && grid.col != size as isize;
+        let is_staged = self.args.map(|arg| has_gaps(arg, arg_size) || arg.first == self.out.first);
+        let is_out_staged = has_gaps(self.out, out_size);
+        let apply = |out: Grid, args: [Grid; 3], [rows, cols]: [usize; 2]| {
+            for row in 0..rows {
+                let args = from_fn(|at| args[at.min(arity - 1)].pointer::<u8>(row, 0).cast_const());
+                // SAFETY: the rows have no gaps, and an argument that is the output has been staged.
+                unsafe { line(out.pointer(row, 0), args, cols) };
+            }
+        };
+        if !is_out_staged && !is_staged[..arity].contains(&true) {
+            return apply(*self.out, self.args.map(|arg| *arg), [rows, cols]);
+        }
+
+        let capacity = STAGE_BYTES / arg_size.max(out_size);
+        let width = cols.min(capacity / rows.min(16));
+        let height = capacity / width;
+        let mut buffers = [const { Buffer::<STAGE_BYTES>::new() }; 4];
+        let stages: [Grid; 4] =
+            from_fn(|at| Grid::dense(buffers[at].pointer(), width, if at < 3 { arg_size } else { out_size }));
+        let [load, store] = [arg_size, out_size].map(|size| Kernel::fixed(convert::copy_body(isa, size)));
+        for row in (0..rows).step_by(height) {
+            for col in (0..cols).step_by(width) {
+                let extent = [height.min(rows - row), width.min(cols - col)];
+                let (out, mut args) = (self.out.at(row, col), self.args.map(|arg| arg.at(row, col)));
+                for at in (0..arity).filter(|&at| is_staged[at]) {
+                    // The first piece is the largest, so a uniform argument is staged once.
+                    if row + col == 0 || args[at].row != 0 || args[at].col != 0 {
+                        // SAFETY: the piece lies within the argument, and fits a stage.
+                        unsafe { load.run(&stages[at], [&args[at]], extent) };
+                    }
+                    args[at] = stages[at];
                 }
-                for col in whole..cols {
-                    out.pointer::<U>(row, col).write(f(from_fn(|at| args[at].pointer::<T>(row, col).read())));
+                apply(if is_out_staged { stages[3] } else { out }, args, extent);
+                if is_out_staged {
+                    // SAFETY: the piece lies within the output, and `apply` has filled the stage.
+                    unsafe { store.run(&out, [&stages[3]], extent) };
                 }
             }
         }
@@ -85,9 +163,7 @@ impl Call<'_> {
         for row in 0..self.rows {
             for col in 0..self.cols {
                 // SAFETY: a call's grids have this element.
-                unsafe {
-                    out.pointer::<T>(row, col).write(f(args.map(|arg| arg.pointer::<T>(row, col).read())))
-                };
+                unsafe { *out.pointer::<T>(row, col) = f(from_fn(|at| *args[at].pointer::<T>(row, col))) };
             }
         }
     }
@@ -101,72 +177,55 @@ impl Call<'_> {
     }
 }
 
-/// One row of each argument. Those that repeat have a single element.
+/// One row of the output and of each argument. An argument's column is masked before it is read.
 struct Row<const N: usize> {
+    to: *mut f32,
     from: [*const f32; N],
-    repeats: [bool; N],
+    masks: [usize; N],
 }
 
 impl<const N: usize> Row<N> {
     /// # Safety
-    /// The rows have `cols` elements, fewer than a vector.
+    /// The rows have `cols` elements, at least a vector. One whose mask is zero has `UNROLL` vectors.
     #[inline(always)]
-    unsafe fn short<V: Simd>(&self, to: *mut f32, cols: usize, f: &impl Fn([V; N]) -> V) {
-        let mut args = [V::zero(); N];
-        // SAFETY: the caller vouches for the elements.
-        unsafe {
-            for (at, arg) in args.iter_mut().enumerate() {
-                let from = self.from[at];
-                *arg = if self.repeats[at] { V::splat(*from) } else { V::load_partial(from, cols) };
-            }
-            let result = f(args);
-            if cols == 1 { to.write(result.to_array()[0]) } else { result.store_partial(to, cols) }
-        }
-    }
-
-    /// # Safety
-    /// The rows have `cols` elements, at least a vector.
-    #[inline(always)]
-    unsafe fn long<V: Simd, const UNROLL: usize>(&self, to: *mut f32, cols: usize, f: &impl Fn([V; N]) -> V) {
+    unsafe fn apply<V: Simd, const UNROLL: usize>(&self, cols: usize, f: &impl Fn([V; N]) -> V) {
         // SAFETY: every vector ends at or before `cols`.
         unsafe {
-            let mut firsts = [V::zero(); N];
-            for (first, from) in firsts.iter_mut().zip(self.from) {
-                *first = V::splat(*from);
-            }
-            // The last vector overlaps its neighbour, since a masked store takes AMD processors some twenty cycles.
-            // It is computed first, while an argument that is also the output is still whole.
+            // The last vector overlaps its neighbour, since a masked store is slow on AMD processors. Its arguments
+            // are read first, while one that is also the output is still whole.
             let end = cols - V::LANES;
-            let last = f(self.load(firsts, end));
+            let last = self.load(end, 0);
             let mut col = 0;
-            while UNROLL > 1 && col + (UNROLL - 1) * V::LANES < end {
-                let mut results = [last; UNROLL];
+            // Plain Rust's vectors are four times the code, for no gain.
+            while const { UNROLL > 1 && !matches!(V::ISA, Isa::Scalar) }
+                && col + (UNROLL - 1) * V::LANES < end
+            {
+                let mut results = [V::zero(); UNROLL];
                 for (at, result) in results.iter_mut().enumerate() {
-                    *result = f(self.load(firsts, col + at * V::LANES));
+                    *result = f(self.load(col, at));
                 }
-                for (at, result) in results.into_iter().enumerate() {
-                    result.store(to.add(col + at * V::LANES));
-                }
+                self.to.add(col).cast::<[V; UNROLL]>().write_unaligned(results);
                 col += UNROLL * V::LANES;
             }
-            while col < end {
-                f(self.load(firsts, col)).store(to.add(col));
+            loop {
+                let is_last = col >= end;
+                f(if is_last { last } else { self.load(col, 0) }).store(self.to.add(col.min(end)));
+                if is_last {
+                    return;
+                }
                 col += V::LANES;
             }
-            last.store(to.add(end));
         }
     }
 
     /// # Safety
-    /// The rows have a vector at `col`.
+    /// The rows have a vector that is `vectors` past `col`.
     #[inline(always)]
-    unsafe fn load<V: Simd>(&self, firsts: [V; N], col: usize) -> [V; N] {
-        let mut args = firsts;
+    unsafe fn load<V: Simd>(&self, col: usize, vectors: usize) -> [V; N] {
+        let mut args = [V::zero(); N];
         for (at, arg) in args.iter_mut().enumerate() {
-            if !self.repeats[at] {
-                // SAFETY: the caller vouches for the elements.
-                *arg = unsafe { V::load(self.from[at].add(col)) };
-            }
+            // SAFETY: the caller vouches for the elements.
+            *arg = unsafe { V::load(self.from[at].add(col & self.masks[at]).add(vectors * V::LANES)) };
         }
         args
     }

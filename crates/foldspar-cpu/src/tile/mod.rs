@@ -61,7 +61,7 @@ impl Grid {
     /// The part of this grid that starts at `row` and `col`.
     #[inline]
     pub fn at(self, row: usize, col: usize) -> Grid {
-        self.offset(row as isize * self.row + col as isize * self.col)
+        self.offset(self.row.wrapping_mul(row as isize)).offset(self.col.wrapping_mul(col as isize))
     }
 
     /// This grid with rows for columns.
@@ -130,7 +130,7 @@ struct Call<'a> {
     args: [&'a Grid; 3],
     rows: usize,
     cols: usize,
-    function: Function,
+    kernel: Kernel,
     divided_by_zero: Cell<bool>,
 }
 
@@ -194,7 +194,7 @@ impl Kernel {
     #[inline(always)]
     pub unsafe fn run<const N: usize>(self, out: &Grid, args: [&Grid; N], [rows, cols]: [usize; 2]) -> bool {
         let args = std::array::from_fn(|at| args[at.min(N - 1)]);
-        let call = Call { out, args, rows, cols, function: self.function, divided_by_zero: Cell::new(false) };
+        let call = Call { out, args, rows, cols, kernel: self, divided_by_zero: Cell::new(false) };
         (self.body)(&call);
         !call.divided_by_zero.get()
     }
@@ -232,5 +232,21 @@ macro_rules! compiled_for {
     };
 }
 
-use compiled_for;
+/// A kernel's body that maps elements of `$T` to `$U`, in a loop compiled for the instruction set of `$V`.
+macro_rules! line_by_line {
+    ($V:ty, $T:ty => $U:ty, $arity:literal, $f:expr) => {
+        (|call: &$crate::tile::Call<'_>| {
+            let sizes = [size_of::<$T>(), size_of::<$U>()];
+            call.lines(<$V as $crate::simd::Simd>::ISA, $arity, sizes, |out, args, len| {
+                <$V as $crate::simd::Simd>::vectorize(
+                    // SAFETY: `lines` passes rows of these types that meet the conditions of `line`.
+                    #[inline(always)]
+                    || unsafe { $crate::tile::loops::line::<$T, $U>(out, args, len, $f) },
+                )
+            })
+        }) as $crate::tile::Body
+    };
+}
+
 pub(crate) use with_type;
+use {compiled_for, line_by_line};

@@ -8,7 +8,7 @@ use foldspar_core::{DType, Element, Kind};
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
-use super::{Body, Call, Function, compiled_for, lane_type, with_type};
+use super::{Body, Call, Function, lane_type, line_by_line, with_type};
 use crate::scalar::{self, Number, greater, lesser};
 use crate::simd::{Isa, Simd, portable, with_vector_type};
 
@@ -23,12 +23,11 @@ macro_rules! specialised {
 }
 
 macro_rules! cheap {
-    (|$($arg:ident),+| $body:expr) => {
-        compiled_for!(V, |call| if size_of::<T>() <= 2 {
-            call.chunks::<T, T, _, 32>(#[inline(always)] |[$($arg),+]| $body)
-        } else {
-            call.chunks::<T, T, _, 8>(#[inline(always)] |[$($arg),+]| $body)
-        })
+    (|$x:ident| $body:expr) => {
+        line_by_line!(V, T => T, 1, |$x, _, _| $body)
+    };
+    (|$a:ident, $b:ident| $body:expr) => {
+        line_by_line!(V, T => T, 2, |$a, $b, _| $body)
     };
 }
 
@@ -63,7 +62,7 @@ pub(super) fn binary(isa: Isa, compute: DType, op: Binary) -> Body {
 
 pub(super) fn select(isa: Isa, lane: DType) -> Body {
     fn select<V: Simd, T: Element>() -> Body {
-        cheap!(|test, a, b| if test == T::default() { b } else { a })
+        line_by_line!(V, T => T, 3, |test, a, b| if test == T::default() { b } else { a })
     }
     specialised!(isa, lane, lane [F64 f64], select())
 }
@@ -120,15 +119,18 @@ fn divide_f64<V: Simd>() -> Body {
 
 /// It has the short cuts of the f32 kernel.
 fn power_f64(call: &Call<'_>) {
-    match call.uniform::<f64>(1) {
-        Some(2.0) => call.elements::<f64, 1>(|[x]| x * x),
-        Some(3.0) => call.elements::<f64, 1>(|[x]| x * x * x),
-        Some(0.5) => call.elements::<f64, 1>(|[x]| x.sqrt()),
-        Some(-0.5) => call.elements::<f64, 1>(|[x]| 1.0 / x.sqrt()),
-        Some(-1.0) => call.elements::<f64, 1>(|[x]| 1.0 / x),
-        Some(-2.0) => call.elements::<f64, 1>(|[x]| 1.0 / (x * x)),
-        _ => real::<f64>(call),
-    }
+    type T = f64;
+    type V = portable::Vector;
+    let body = match call.uniform::<f64>(1) {
+        Some(2.0) => cheap!(|x| x * x),
+        Some(3.0) => cheap!(|x| x * x * x),
+        Some(0.5) => cheap!(|x| x.sqrt()),
+        Some(-0.5) => cheap!(|x| 1.0 / x.sqrt()),
+        Some(-1.0) => cheap!(|x| 1.0 / x),
+        Some(-2.0) => cheap!(|x| 1.0 / (x * x)),
+        _ => real::<f64>,
+    };
+    body(call);
 }
 
 fn shared(lane: DType) -> Body {
@@ -164,7 +166,7 @@ fn widened<T: Element, W: Element>(
     unary: impl Fn(Unary, W) -> W,
     binary: impl Fn(Binary, W, W) -> W,
 ) {
-    match call.function {
+    match call.kernel.function {
         Function::Unary(op) => call.elements::<T, 1>(|[x]| unary(op, x.cast()).cast()),
         Function::Binary(op) => call.elements::<T, 2>(|[a, b]| binary(op, a.cast(), b.cast()).cast()),
         Function::Fixed => unreachable!("a shared loop is told its function"),
