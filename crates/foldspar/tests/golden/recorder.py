@@ -1,4 +1,4 @@
-"""Runs a case in PyTorch and writes down its inputs, outputs and gradients, for `tests/api/support/golden.rs`."""
+"""Runs a case in PyTorch and writes down its inputs, outputs and gradients, for the Rust tests."""
 
 import math
 import zlib
@@ -8,7 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-type_names = {dtype: str(dtype).removeprefix("torch.") for dtype in vars(torch).values() if isinstance(dtype, torch.dtype)}
+type_names = {
+    dtype: str(dtype).removeprefix("torch.")
+    for dtype in vars(torch).values()
+    if isinstance(dtype, torch.dtype)
+}
 recorded: list[dict[str, Any]] = []
 _generator = torch.Generator()
 
@@ -60,7 +64,7 @@ def case(
 ) -> None:
     """Records `function(*inputs)`.
 
-    With `grad`, every float or complex input gets a gradient. Turn `smooth` off for inputs at a kink, a tie or a
+    With `grad`, every float or complex input gets a gradient. Turn `smooth` off for inputs at a kink or a
     pole, where PyTorch's gradient is a convention that finite differences do not give.
 
     Cases named `op` and `op: detail` all run the Rust function listed as `op`.
@@ -70,10 +74,12 @@ def case(
     outputs = [result] if isinstance(result, Tensor) else list(result)
     if recorded_outputs := [output for output in outputs if output.requires_grad]:
         torch.autograd.backward(recorded_outputs, [cotangent(output) for output in recorded_outputs])
-    recorded.append({
-        "name": name,
-        "smooth": smooth,
-        "inputs": [encode(x) for x in inputs],
-        "outputs": [encode(output) for output in outputs],
-        "grads": [None if leaf.grad is None else encode(leaf.grad) for leaf in leaves],
-    })
+    recorded.append(
+        {
+            "name": name,
+            "smooth": smooth,
+            "inputs": [encode(x) for x in inputs],
+            "outputs": [encode(output) for output in outputs],
+            "grads": [None if leaf.grad is None else encode(leaf.grad) for leaf in leaves],
+        }
+    )
