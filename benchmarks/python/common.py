@@ -16,6 +16,7 @@ from pathlib import Path
 from time import perf_counter
 
 BENCHMARKS = Path(__file__).resolve().parent.parent
+DATA = Path(os.environ.get("FOLDSPAR_DATA", BENCHMARKS.parent.parent / "shared" / "data"))
 THREADS = (1, 2)
 THREAD_VARIABLES = ("FOLDSPAR", "OMP", "MKL", "OPENBLAS", "RAYON", "MATMUL")
 

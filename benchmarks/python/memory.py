@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -65,10 +64,9 @@ def cycle_row(binary: Path, size: int) -> list[str]:
 
 
 def main() -> None:
-    data = Path(os.environ.get("FOLDSPAR_DATA", common.BENCHMARKS.parent.parent / "shared" / "data"))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "traces", nargs="?", type=Path, default=data / "traces", help="a directory of CSV traces"
+        "traces", nargs="?", type=Path, default=common.DATA / "traces", help="a directory of CSV traces"
     )
     directory = parser.parse_args().traces
     binary = common.build("memory")
