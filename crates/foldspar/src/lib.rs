@@ -49,3 +49,7 @@ pub mod prelude {
     pub use crate::tensor::values::*;
     pub use crate::{DType, Device, Result, Tensor};
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;

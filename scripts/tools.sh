@@ -1,0 +1,41 @@
+# Installs what the scripts need. Source it from the repository's root.
+# shellcheck shell=bash
+
+VENV=${FOLDSPAR_VENV:-$PWD/target/venv}
+
+step() { printf '\n== %s\n' "$*" >&2; }
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+# For a check that needs a tool which cannot be installed: CI fails, and a developer's run says what it left out.
+missing() {
+    [[ -z ${CI:-} ]] || fail "$* is missing"
+    echo "warning: $* is missing, so its checks are left out" >&2
+    return 1
+}
+
+need_rust() {
+    command -v cargo >/dev/null || fail "cargo is missing; install Rust with rustup"
+}
+
+# need_python FILE: a virtual environment in $VENV with the requirements that FILE lists.
+need_python() {
+    [[ -x $VENV/bin/pip ]] || python3 -m venv "$VENV" || fail "Python 3.11 or later, with its venv module, is needed"
+    "$VENV/bin/pip" install --quiet --disable-pip-version-check --requirement "$1"
+}
+
+# has_program PROGRAM PACKAGE...: whether PROGRAM is there, after installing Debian's PACKAGEs if it was not.
+has_program() {
+    local program=$1 sudo=()
+    shift
+    command -v "$program" >/dev/null && return
+    [[ $(id -u) == 0 ]] || sudo=(sudo)
+    if command -v apt-get >/dev/null; then
+        "${sudo[@]}" apt-get update -qq &&
+            "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
+    fi
+    command -v "$program" >/dev/null || missing "$program"
+}
