@@ -105,6 +105,12 @@ pub(crate) fn update(
     {
         return update_recorded(name, op, target, others);
     }
+    if let [target] = targets
+        && target.is_conj()
+        && target.is_exposed()
+    {
+        return update_conjugate(name, op, target, others);
+    }
     let in_place =
         targets.iter_mut().map(|target| target.is_writable(name)).collect::<Result<SmallVec<[_; 4]>>>()?;
     let exposed = targets.iter().any(|target| target.is_exposed());
@@ -139,6 +145,13 @@ pub(crate) fn update(
         target.data = output.data;
     }
     Ok(())
+}
+
+/// A write through a conjugate view must reach exposed memory too, which holds the conjugates.
+fn update_conjugate(name: &'static str, op: Op, target: &Tensor, others: &[&Tensor]) -> Result<()> {
+    let mut values = target.detach().resolve_conj()?;
+    update(name, op, &mut [&mut values], others)?;
+    target.detach().conj()?.copy_(values.conj()?).map_err(|error| error.within(name))
 }
 
 /// With gradients, a write is the pure operation and a rebinding.

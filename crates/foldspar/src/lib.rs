@@ -13,7 +13,7 @@
 //! ```
 //!
 //! Start at [`Tensor`]. [`autograd`] gives gradients, [`nn`] has layers and [`optim`] trains them. [`fold`]
-//! batches trees and graphs, and [`memory`] controls where the bytes live.
+//! batches trees and graphs, [`io`] reads and writes files, and [`memory`] controls where the bytes live.
 
 // The derive macro names this crate as users do.
 extern crate self as foldspar;
@@ -37,6 +37,7 @@ pub use foldspar_core::num_complex::{Complex32, Complex64};
 pub use foldspar_core::{DType, Device, Element, Error, ErrorKind, MAX_RANK, Result, Scalar, Shape};
 pub use foldspar_cpu::{num_threads, set_num_threads};
 pub use ops::*;
+pub use tensor::share::{Blob, BlobOptions};
 pub use tensor::{Dims, MemoryFormat, Operand, Sizes, Tensor, TensorLayout};
 
 /// The names that most programs use, and the traits that let tensor methods chain on a `Result<Tensor>`.

@@ -63,8 +63,12 @@ impl GradOptions {
                     format!("the gradient has shape {got}; the result has {wanted}"),
                 ));
             }
+            // A seed can end up, uncopied, as a gradient or as the rows of one.
+            Some(seed) if seed.is_exposed() && self.create_graph => {
+                seed.copy()?.cast(name, output.dtype())?
+            }
             Some(seed) if self.create_graph => seed.cast(name, output.dtype())?,
-            Some(seed) => seed.detach().cast(name, output.dtype())?,
+            Some(seed) => seed.snapshot()?.cast(name, output.dtype())?,
         };
         Ok((edge, seed))
     }

@@ -2,7 +2,8 @@
 
 mod args;
 mod operators;
-mod print;
+pub(crate) mod print;
+pub(crate) mod share;
 pub(crate) mod values;
 
 use std::sync::Arc;
