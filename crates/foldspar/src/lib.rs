@@ -37,6 +37,8 @@ pub use foldspar_core::num_complex::{Complex32, Complex64};
 pub use foldspar_core::{DType, Device, Element, Error, ErrorKind, MAX_RANK, Result, Scalar, Shape};
 pub use foldspar_cpu::{num_threads, set_num_threads};
 pub use ops::*;
+pub use tensor::list::{List, OwnedList};
+pub use tensor::print::{PrintOptions, print_options, set_print_options};
 pub use tensor::share::{Blob, BlobOptions};
 pub use tensor::{Dims, MemoryFormat, Operand, Sizes, Tensor, TensorLayout};
 
@@ -47,6 +49,7 @@ pub mod prelude {
     pub use crate::nn::{Layer, Module};
     pub use crate::ops::*;
     pub use crate::optim::Optimizer;
+    pub use crate::tensor::list::*;
     pub use crate::tensor::values::*;
     pub use crate::{DType, Device, Result, Tensor};
 }

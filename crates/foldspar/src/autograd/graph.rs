@@ -71,6 +71,18 @@ impl Edge {
         (Arc::as_ptr(&self.node) as usize, self.output)
     }
 
+    /// The operation that made this output and its rule, unless this is a leaf.
+    pub(crate) fn origin(&self) -> Option<(&'static str, &Rule)> {
+        Some((self.node.name, &self.node.rule)).filter(|(_, rule)| !matches!(rule, Rule::Leaf(_)))
+    }
+
+    /// Names the last step of a composite operation after the whole, unless that step is older than it.
+    pub(crate) fn rename(&mut self, name: &'static str) {
+        if let Some(node) = Arc::get_mut(&mut self.node) {
+            node.name = name;
+        }
+    }
+
     /// The gradient kept so far, if this is a leaf.
     pub(crate) fn kept(&self) -> Option<MutexGuard<'_, Option<Sum>>> {
         match &self.node.rule {
@@ -158,7 +170,7 @@ pub(crate) fn record(
             Slot::Output(at) => &outputs[at as usize],
         };
         // An outsider could change exposed memory before the backward pass reads it.
-        saved.push((slot, if value.is_exposed() { value.detach().copy()?.data } else { value.data.clone() }));
+        saved.push((slot, value.snapshot()?.data));
     }
     let order = next_order(&described);
     let node = Arc::new(Node { order, name, rule, inputs: described, saved: Mutex::new(Some(saved)) });

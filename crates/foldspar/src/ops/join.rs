@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 
 use foldspar_core::op::Op;
 
-use super::named;
+use super::labelled;
 use crate::dispatch::dispatch;
 use crate::{Error, Result, Tensor};
 
@@ -31,7 +31,7 @@ impl Tensor {
         if let Some((a, b)) = shapes.clone().zip(shapes.skip(1)).find(|(a, b)| a != b) {
             return Err(Error::shape("stack", format!("got {a} and {b}; the shapes must be equal")));
         }
-        named("stack", || {
+        labelled("stack", || {
             Tensor::cat(
                 &tensors.iter().map(|tensor| tensor.borrow().unsqueeze(dim)).collect::<Result<Vec<_>>>()?,
                 dim,

@@ -4,7 +4,7 @@ use foldspar_core::formula;
 use foldspar_core::op::Program;
 use foldspar_macros::chain;
 
-use super::{Typing, named, probability};
+use super::{Typing, probability};
 use crate::prelude::*;
 use crate::{Error, Operand};
 
@@ -56,13 +56,15 @@ impl Tensor {
     /// The cross entropy of these logits, `[classes]` or `[batch, classes, ..]`. `target` holds class indices and
     /// lacks that dimension, or holds probabilities and has the same shape.
     pub fn cross_entropy(&self, target: &Tensor, options: impl Into<ClassLossOptions>) -> Result<Tensor> {
-        named("cross_entropy", || self.log_softmax(isize::from(self.dim() > 1))?.nll_loss(target, options))
+        super::labelled("cross_entropy", || {
+            self.log_softmax(isize::from(self.dim() > 1))?.nll_loss(target, options)
+        })
     }
 
     /// [`Tensor::cross_entropy`] of log-probabilities.
     pub fn nll_loss(&self, target: &Tensor, options: impl Into<ClassLossOptions>) -> Result<Tensor> {
         let options = options.into();
-        named("nll_loss", || class_loss(self, target, &options))
+        super::labelled("nll_loss", || class_loss(self, target, &options))
     }
 
     /// The squared difference from `target`.
@@ -72,7 +74,7 @@ impl Tensor {
 
     /// The absolute difference from `target`.
     pub fn l1_loss(&self, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
-        named("l1_loss", || reduction.apply(self.sub(target).abs()?))
+        super::labelled("l1_loss", || reduction.apply(self.sub(target).abs()?))
     }
 
     /// The reduction of an elementwise formula.
@@ -83,7 +85,7 @@ impl Tensor {
         others: &[&dyn Operand],
         reduction: Reduction,
     ) -> Result<Tensor> {
-        named(name, || reduction.apply(self.map(name, Typing::Float, program, others)?))
+        super::labelled(name, || reduction.apply(self.map(name, Typing::Float, program, others)?))
     }
 }
 

@@ -57,6 +57,17 @@ pub use slice::*;
 pub use special::*;
 pub use statistics::*;
 
+/// [`named`] for a composite that gives one tensor, whose printed `grad_fn` then carries `name` too.
+#[inline]
+pub(crate) fn labelled(
+    name: &'static str,
+    composite: impl FnOnce() -> crate::Result<crate::Tensor>,
+) -> crate::Result<crate::Tensor> {
+    let mut result = named(name, composite)?;
+    result.edge.iter_mut().for_each(|edge| edge.rename(name));
+    Ok(result)
+}
+
 /// Runs a composite operation, whose errors then carry its `name` and not that of a part.
 #[inline]
 pub(crate) fn named<T>(name: &str, composite: impl FnOnce() -> crate::Result<T>) -> crate::Result<T> {

@@ -107,7 +107,7 @@ impl Tensor {
                 format!("shape {} has over two dimensions; use `transpose`", self.shape()),
             ));
         }
-        self.transpose(0, -1)
+        super::labelled("t", || self.transpose(0, -1))
     }
 
     /// The conjugate, with the last two dimensions swapped.

@@ -26,7 +26,9 @@ impl Tensor {
     pub fn select(&self, dim: isize, index: isize) -> Result<Tensor> {
         let axis = self.existing_axis("select", dim)?;
         let start = wrap_index("select", self.shape(), axis, index)?;
-        self.sliced("select", axis, Span { start, step: 1 }, 1)?.squeeze_dim(dim)
+        super::labelled("select", || {
+            self.sliced("select", axis, Span { start, step: 1 }, 1)?.squeeze_dim(dim)
+        })
     }
 
     /// Parts of `size` along `dim`. The last may be smaller.

@@ -1,6 +1,7 @@
 //! The tensor type, and what can be asked of one.
 
 mod args;
+pub(crate) mod list;
 mod operators;
 pub(crate) mod print;
 pub(crate) mod share;

@@ -3,8 +3,10 @@
 mod autograd;
 mod batcher;
 mod fold;
+mod inspection;
 mod matmul;
 mod memory;
 mod norm;
+mod printing;
 mod support;
 mod views;
