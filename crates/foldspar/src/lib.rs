@@ -25,6 +25,7 @@ pub mod autograd;
 pub mod data;
 mod dispatch;
 pub mod fold;
+pub mod io;
 pub mod memory;
 pub mod nn;
 mod ops;

@@ -27,6 +27,7 @@ mod linear;
 mod module;
 mod norm;
 mod param;
+mod state;
 
 pub use batch_norm::*;
 pub use dropout::Dropout;
@@ -36,3 +37,4 @@ pub use linear::{Linear, LinearOptions};
 pub use module::{Layer, Mode, Module, Visitor};
 pub use norm::*;
 pub use param::{Buffer, Param};
+pub(crate) use state::Loading;

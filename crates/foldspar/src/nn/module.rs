@@ -5,7 +5,9 @@ use std::fmt::{Display, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{Buffer, Param};
+use super::{Buffer, Loading, Param};
+use crate::io::{Misfit, StateDict};
+use crate::ops::named;
 use crate::{Result, Tensor, TensorOptions};
 
 /// Anything that holds parameters, buffers or layers.
@@ -32,6 +34,24 @@ pub trait Module {
             }
         });
         found
+    }
+
+    /// The values of every parameter and buffer, under each name that it has. Later steps do not change them.
+    fn state_dict(&self) -> Result<StateDict> {
+        named("state_dict", || super::state::state_dict(self))
+    }
+
+    /// Gives each parameter and buffer its values in `state`, cast to its type and memory format. One name is
+    /// enough for a tied parameter. If any name is missing, extra or misshapen, the error lists them all and
+    /// nothing changes.
+    fn load_state_dict(&self, state: &StateDict) -> Result<()> {
+        named("load_state_dict", || Loading::prepare(self, state, true)?.apply().map(drop))
+    }
+
+    /// [`Module::load_state_dict`] that returns the missing and extra names instead of refusing them, as
+    /// `strict=False` in PyTorch. A wrong shape is still an error.
+    fn load_partial_state_dict(&self, state: &StateDict) -> Result<Misfit> {
+        named("load_partial_state_dict", || Loading::prepare(self, state, false)?.apply())
     }
 
     /// Forgets the gradient of every parameter.

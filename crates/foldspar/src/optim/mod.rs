@@ -21,6 +21,7 @@
 mod adagrad;
 mod adam;
 mod sgd;
+mod state;
 mod trainer;
 
 pub use adagrad::{Adagrad, AdagradOptions};
@@ -29,6 +30,8 @@ pub use sgd::{Sgd, SgdOptions};
 use trainer::{HasTrainer, Method, Trainer, Update, at_least_zero, decayed};
 
 use crate::Result;
+use crate::io::StateDict;
+use crate::ops::named;
 
 /// What every optimiser does. It is sealed; write a rule of your own with [`Param::update`](crate::nn::Param::update).
 pub trait Optimizer: HasTrainer {
@@ -40,6 +43,19 @@ pub trait Optimizer: HasTrainer {
     /// Forgets the gradient of each parameter.
     fn zero_grad(&self) {
         self.trainer().entries.iter().for_each(|entry| entry.param.zero_grad());
+    }
+
+    /// The learning rate, and the step count and running values of each parameter, under PyTorch's names.
+    fn state_dict(&self) -> Result<StateDict> {
+        named("state_dict", || self.trainer().state_dict())
+    }
+
+    /// Takes over what [`Optimizer::state_dict`] gave, here or in PyTorch. Options other than the learning rate
+    /// stay those that this optimiser was made with. If `state` does not fit, nothing changes.
+    fn load_state_dict(&mut self, state: &StateDict) -> Result<()> {
+        let fitted = named("load_state_dict", || self.trainer().fit(state))?;
+        self.trainer_mut().adopt(fitted);
+        Ok(())
     }
 
     /// The learning rate.

@@ -2,6 +2,7 @@
 
 mod autograd;
 mod batcher;
+mod files;
 mod fold;
 mod inspection;
 mod matmul;
