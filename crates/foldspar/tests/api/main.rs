@@ -9,5 +9,6 @@ mod matmul;
 mod memory;
 mod norm;
 mod printing;
+mod sharing;
 mod support;
 mod views;
