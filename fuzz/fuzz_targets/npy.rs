@@ -1,0 +1,5 @@
+//! A `.npy` file.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|file: &[u8]| foldspar_fuzz::check_marked(file, 0, b"\x93NUMPY"));
