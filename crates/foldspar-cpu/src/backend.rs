@@ -3,7 +3,7 @@
 use foldspar_core::op::{Map, Op, Span};
 use foldspar_core::{Backend, Result, View, formula};
 
-use crate::{arg_reduce, generate, index, map, matmul, normalize, random, reduce, route, softmax};
+use crate::{arg_reduce, attention, generate, index, map, matmul, normalize, random, reduce, route, softmax};
 
 /// The host's processors.
 #[derive(Clone, Copy, Debug)]
@@ -60,6 +60,8 @@ unsafe fn run_any(op: &Op, inputs: &[View<'_>], outputs: &[View<'_>]) -> Result<
             }
             Op::Place { ref spans, add } => place(spans, add, inputs[0], inputs[1], output)?,
             Op::Route { ref moves, .. } => route::run(moves, inputs, output)?,
+            Op::Attention(ref op) => attention::forward(op, inputs, output)?,
+            Op::AttentionGrad(ref op) => attention::backward(op, inputs, outputs)?,
             Op::Normalize { norm, eps } => normalize::forward(norm, eps, inputs, outputs)?,
             Op::NormalizeGrad { norm, eps } => normalize::backward(norm, eps, inputs, outputs)?,
             Op::Softmax { axis, log } => softmax::forward(axis, log, inputs[0], output)?,

@@ -3,6 +3,7 @@
 //! This crate is internal and may change in any release. Depend on `foldspar`.
 
 mod arg_reduce;
+mod attention;
 mod backend;
 mod block;
 mod generate;

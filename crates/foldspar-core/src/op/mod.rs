@@ -1,5 +1,6 @@
 //! The primitive operations. Everything else in foldspar is a composition of these and of views.
 
+mod attention;
 mod derivative;
 mod expr;
 mod normalize;
@@ -8,6 +9,7 @@ mod rules;
 
 use std::sync::Arc;
 
+pub use attention::Attention;
 pub use derivative::{Derivative, Source};
 pub use expr::{Expr, Term};
 pub use normalize::Norm;
@@ -65,6 +67,10 @@ pub enum Op {
     /// `rows` rows, each the sum of the rows of the inputs that are moved to it, or zeros. `moves` is sorted by
     /// [`Move::to`].
     Route { rows: usize, moves: Arc<[Move]> },
+    /// `[q, k, v, mask?, dropout?]`. The output nests its dimensions as `q` does, with the last innermost.
+    Attention(Attention),
+    /// The inputs of [`Op::Attention`] and then `grad`: the gradients of `q`, `k` and `v`, each nested as that is.
+    AttentionGrad(Attention),
     /// `[x, weight, bias]`, in f32 and not empty: `x` standardised, then scaled and shifted per channel; and vectors
     /// of the means and the variances. The first output has its channels last if `x` has.
     Normalize { norm: Norm, eps: f64 },

@@ -106,6 +106,8 @@ impl Op {
             Op::Route { rows, ref moves } => {
                 one(route(name, rows, moves, inputs)?, same_dtype(name, inputs)?)
             }
+            Op::Attention(op) => Ok(op.outputs(inputs, false)),
+            Op::AttentionGrad(op) => Ok(op.outputs(inputs, true)),
             Op::Normalize { norm, .. } => Ok(norm.outputs(inputs, false)),
             Op::NormalizeGrad { norm, .. } => Ok(norm.outputs(inputs, true)),
             Op::Softmax { axis, .. } | Op::SoftmaxGrad { axis, .. } => {

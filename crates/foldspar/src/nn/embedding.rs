@@ -22,7 +22,7 @@ options! {
 pub struct Embedding {
     /// `[rows, width]`.
     pub weight: Param,
-    padding: Option<usize>,
+    pub(super) padding: Option<usize>,
 }
 
 impl Embedding {

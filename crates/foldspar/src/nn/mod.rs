@@ -19,22 +19,36 @@
 //! # Ok::<(), foldspar::Error>(())
 //! ```
 
+mod activation;
+mod attention;
 mod batch_norm;
 mod dropout;
 mod embedding;
+mod embedding_bag;
 pub mod init;
 mod linear;
 mod module;
 mod norm;
 mod param;
+mod recurrent;
+mod reshape;
+mod sequential;
 mod state;
+mod transformer;
 
+pub use activation::*;
+pub use attention::*;
 pub use batch_norm::*;
-pub use dropout::Dropout;
+pub use dropout::*;
 pub use embedding::{Embedding, EmbeddingOptions};
+pub use embedding_bag::*;
 pub use foldspar_macros::Module;
-pub use linear::{Linear, LinearOptions};
+pub use linear::{Bilinear, Linear, LinearOptions};
 pub use module::{Layer, Mode, Module, Visitor};
 pub use norm::*;
 pub use param::{Buffer, Param};
+pub use recurrent::*;
+pub use reshape::*;
+pub use sequential::*;
 pub(crate) use state::Loading;
+pub use transformer::*;

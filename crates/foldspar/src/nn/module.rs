@@ -195,6 +195,18 @@ macro_rules! pointers {
 
 pointers!(&M, Box<M>, Arc<M>);
 
+impl<L: Layer + ?Sized> Layer for Box<L> {
+    fn forward(&self, input: &Tensor) -> Result<Tensor> {
+        L::forward(self, input)
+    }
+}
+
+impl<L: Layer + ?Sized> Layer for Arc<L> {
+    fn forward(&self, input: &Tensor) -> Result<Tensor> {
+        L::forward(self, input)
+    }
+}
+
 impl<M: Module> Module for Option<M> {
     fn visit(&self, visitor: &mut Visitor<'_>) {
         self.iter().for_each(|module| module.visit(visitor));

@@ -4,7 +4,7 @@ use foldspar_core::formula;
 use foldspar_core::op::Program;
 use foldspar_macros::chain;
 
-use super::{Typing, probability};
+use super::{Typing, not_negative, probability};
 use crate::prelude::*;
 use crate::{Error, Operand};
 
@@ -17,6 +17,8 @@ pub enum Reduction {
     Mean,
     /// Their sum.
     Sum,
+    /// Their sum, over the size of the first dimension. It makes [`Tensor::kl_div`] the mean divergence.
+    BatchMean,
     /// They stay as they are.
     None,
 }
@@ -26,6 +28,7 @@ impl Reduction {
         match self {
             Reduction::Mean => losses.mean(),
             Reduction::Sum => losses.sum(),
+            Reduction::BatchMean => losses.sum().div(losses.shape().first().copied().unwrap_or(1)),
             Reduction::None => Ok(losses),
         }
     }
@@ -75,6 +78,48 @@ impl Tensor {
     /// The absolute difference from `target`.
     pub fn l1_loss(&self, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
         super::labelled("l1_loss", || reduction.apply(self.sub(target).abs()?))
+    }
+
+    /// Half the squared difference over `beta` within `beta` of `target`, and a line of slope 1 beyond.
+    pub fn smooth_l1_loss(&self, target: &Tensor, beta: f64, reduction: Reduction) -> Result<Tensor> {
+        let program = formula!(|x, y, beta| {
+            let (gap, size) = (x - y, (x - y).abs());
+            size.lt(beta).select(0.5 * gap * gap / beta, size - 0.5 * beta)
+        });
+        self.loss(
+            "smooth_l1_loss",
+            program,
+            &[target, &not_negative("smooth_l1_loss", "beta", beta)?],
+            reduction,
+        )
+    }
+
+    /// Half the squared difference within `delta` of `target`, and a line of slope `delta` beyond.
+    pub fn huber_loss(&self, target: &Tensor, delta: f64, reduction: Reduction) -> Result<Tensor> {
+        if delta.is_nan() || delta <= 0.0 {
+            return Err(Error::value("huber_loss", format!("`delta` is {delta}; it must be above 0")));
+        }
+        let program = formula!(|x, y, delta| {
+            let (gap, size) = (x - y, (x - y).abs());
+            size.lt(delta).select(0.5 * gap * gap, delta * (size - 0.5 * delta))
+        });
+        self.loss("huber_loss", program, &[target, &delta], reduction)
+    }
+
+    /// The terms of the Kullback-Leibler divergence of the probabilities `target` from these log-probabilities.
+    /// With `log_target`, both are logarithms.
+    pub fn kl_div(&self, target: &Tensor, log_target: bool, reduction: Reduction) -> Result<Tensor> {
+        let program = if log_target {
+            formula!(|x, y| y.exp() * (y - x))
+        } else {
+            formula!(|x, y| y.eq(0.0).select(0.0, y * y.log()) - y * x)
+        };
+        self.loss("kl_div", program, &[target], reduction)
+    }
+
+    /// The negative log-likelihood of the counts `target` under Poisson rates of `exp(self)`, without its constant.
+    pub fn poisson_nll_loss(&self, target: &Tensor, reduction: Reduction) -> Result<Tensor> {
+        self.loss("poisson_nll_loss", formula!(|x, y| x.exp() - y * x), &[target], reduction)
     }
 
     /// The reduction of an elementwise formula.

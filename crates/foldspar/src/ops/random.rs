@@ -75,6 +75,12 @@ pub(crate) fn probability(name: &str, p: f64) -> Result<f64> {
     Err(Error::value(name, format!("the probability is {p}; it must be from 0 to 1")))
 }
 
+/// Zero with probability `p` and otherwise `1 / (1 - p)`, with the type and device of `like`.
+pub(crate) fn dropout_factors(name: &'static str, shape: Shape, p: f64, like: &Tensor) -> Result<Tensor> {
+    let value = if p < 1.0 { 1.0 / (1.0 - p) } else { 0.0 };
+    draw(name, Distribution::Bernoulli { p: 1.0 - p, value }, shape, like.into())
+}
+
 #[chain]
 impl Tensor {
     /// f32 numbers drawn evenly from `[0, 1)`.
@@ -123,14 +129,13 @@ impl Tensor {
 
     /// Dropout with one draw per element of `shape`, which broadcasts to this tensor.
     pub(crate) fn drop_by(&self, name: &'static str, shape: Shape, p: f64, train: bool) -> Result<Tensor> {
-        let keep = 1.0 - probability(name, p)?;
+        probability(name, p)?;
         if !train || p == 0.0 {
             return Ok(self.clone());
         }
         if !self.is_floating_point() {
             return Err(Error::dtype(name, format!("got {}; it takes a floating-point type", self.dtype())));
         }
-        let value = if keep > 0.0 { 1.0 / keep } else { 0.0 };
-        self.mul(draw(name, Distribution::Bernoulli { p: keep, value }, shape, self.into()))
+        self.mul(dropout_factors(name, shape, p, self))
     }
 }

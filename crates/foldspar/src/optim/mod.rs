@@ -20,12 +20,20 @@
 
 mod adagrad;
 mod adam;
+mod clip;
+mod plateau;
+mod rms_prop;
+mod schedule;
 mod sgd;
 mod state;
 mod trainer;
 
 pub use adagrad::{Adagrad, AdagradOptions};
 pub use adam::{Adam, AdamOptions, AdamW, AdamWOptions};
+pub use clip::{ClipOptions, clip_grad_norm, clip_grad_norm_with, clip_grad_value};
+pub use plateau::{PlateauOptions, ReduceLrOnPlateau};
+pub use rms_prop::{RmsProp, RmsPropOptions};
+pub use schedule::{OneCycleOptions, Schedule};
 pub use sgd::{Sgd, SgdOptions};
 use trainer::{HasTrainer, Method, Trainer, Update, at_least_zero, decayed};
 

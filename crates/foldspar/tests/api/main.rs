@@ -1,13 +1,19 @@
 //! Tests of the public API, in one binary so that they link once.
 
+mod activation;
+mod attention;
 mod autograd;
 mod batcher;
 mod files;
 mod fold;
 mod inspection;
+mod layers;
+mod loss;
 mod matmul;
 mod memory;
+mod module;
 mod norm;
+mod optim;
 mod printing;
 mod sharing;
 mod support;

@@ -4,7 +4,7 @@ use foldspar::nn::{BatchNorm2d, GroupNorm, InstanceNorm1d, LayerNorm};
 use foldspar::prelude::*;
 
 use crate::support::golden::golden;
-use crate::support::{assert_error, assert_within, case_count, gradients};
+use crate::support::{assert_error, assert_fused, assert_within, case_count};
 
 type ChannelNorm = fn(&Tensor, Option<(&mut Tensor, &mut Tensor)>, ChannelNormOptions) -> Result<Tensor>;
 
@@ -33,33 +33,6 @@ fn normalisations_are_pytorchs() {
         "plain rms_norm" => |x| x.rms_norm([4], None, None),
         "plain batch_norm" => |x| x.batch_norm(None, ChannelNormOptions::new()),
     );
-}
-
-/// The output of `function`, its gradients from a plain pass, and the gradients of those from a recorded one.
-pub fn with_derivatives(
-    inputs: &[Tensor],
-    dtype: DType,
-    function: &dyn Fn(&[Tensor]) -> Result<Tensor>,
-) -> Result<Vec<Tensor>> {
-    let inputs: Vec<Tensor> = inputs.iter().map(|x| Ok(x.to(dtype)?.with_grad())).collect::<Result<_>>()?;
-    let output = function(&inputs)?;
-    let first = gradients(&inputs, std::slice::from_ref(&output), false)?;
-    let second = gradients(&inputs, &gradients(&inputs, &[function(&inputs)?], true)?, false)?;
-    [output].iter().chain(&first).chain(&second).map(|x| x.detach().to(DType::F32)).collect()
-}
-
-/// Asserts that the f32 kernels of `function` agree with its formula in f64, relative to the largest element.
-pub fn assert_fused(
-    what: &str,
-    inputs: &[Tensor],
-    function: &dyn Fn(&[Tensor]) -> Result<Tensor>,
-) -> Result<()> {
-    let [got, want] = [DType::F32, DType::F64].map(|dtype| with_derivatives(inputs, dtype, function));
-    for (at, (got, want)) in got?.iter().zip(&want?).enumerate() {
-        let largest = want.abs().max().item::<f64>()?.max(1.0);
-        assert_within(got, want, 0.0, 2e-5 * largest, &format!("{what}: result {at}"));
-    }
-    Ok(())
 }
 
 #[test]

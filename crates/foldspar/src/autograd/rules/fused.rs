@@ -3,12 +3,12 @@
 //! Each has a fused gradient, which has no gradient of its own. A pass that is being recorded differentiates the
 //! plain formula of the primitive instead.
 
-use foldspar_core::op::{Norm, Op};
+use foldspar_core::op::{Attention, Norm, Op};
 
 use super::{Backward, Pieces};
 use crate::autograd::{GradOptions, grad_with, is_grad_enabled};
 use crate::dispatch::{Alias, dispatch_all, view};
-use crate::ops::plain_normalize;
+use crate::ops::{plain_attention, plain_normalize};
 use crate::{Result, Tensor};
 
 pub(super) fn normalize(norm: Norm, eps: f64, step: &Backward<'_>) -> Result<Pieces> {
@@ -19,6 +19,16 @@ pub(super) fn normalize(norm: Norm, eps: f64, step: &Backward<'_>) -> Result<Pie
     }
     let inputs = [&step.input(0), step.grad(), &step.input(1), &step.output(1), &step.output(2)];
     let grads = dispatch_all(step.node.name, Op::NormalizeGrad { norm, eps }, &inputs)?;
+    step.each(|at| Ok(grads[at].clone()))
+}
+
+pub(super) fn attention(op: Attention, step: &Backward<'_>) -> Result<Pieces> {
+    if is_grad_enabled() {
+        return through(step, |inputs| Ok(plain_attention(&op, &inputs.iter().collect::<Vec<_>>())?.0));
+    }
+    let inputs: Vec<Tensor> = (0..step.wanted.len()).map(|at| step.input(at)).collect();
+    let inputs: Vec<&Tensor> = inputs.iter().chain([step.grad()]).collect();
+    let grads = dispatch_all(step.node.name, Op::AttentionGrad(op), &inputs)?;
     step.each(|at| Ok(grads[at].clone()))
 }
 

@@ -119,7 +119,8 @@ pub(super) fn keeps(rule: &Rule, inputs: &[Input], outputs: usize) -> Slots {
             Combine::Mul | Combine::Max | Combine::Min => all(),
         },
         Op::Normalize { .. } => smallvec![Input(0), Input(1), Input(2), Output(1), Output(2)],
-        Op::NormalizeGrad { .. } => Slots::new(),
+        Op::Attention(_) => (0..inputs.len() as u32).map(Input).collect(),
+        Op::NormalizeGrad { .. } | Op::AttentionGrad(_) => Slots::new(),
         Op::Softmax { .. } => smallvec![Output(0)],
         Op::SoftmaxGrad { .. } => smallvec![Input(0), Input(1)],
     }
@@ -157,7 +158,10 @@ pub(super) fn apply(step: &Backward<'_>) -> Result<Pieces> {
         Op::Place { ref spans, add } => step.each(|at| indexing::place(spans, add, at, step)),
         Op::Route { ref moves, .. } => indexing::route(moves, step),
         Op::Normalize { norm, eps } => fused::normalize(norm, eps, step),
-        Op::NormalizeGrad { .. } => unreachable!("a fused gradient runs only while nothing is recorded"),
+        Op::Attention(op) => fused::attention(op, step),
+        Op::NormalizeGrad { .. } | Op::AttentionGrad(_) => {
+            unreachable!("a fused gradient runs only while nothing is recorded")
+        }
         Op::Softmax { axis, log } => {
             step.each(|_| reduction::softmax(axis, log, step.grad(), &step.output(0)))
         }

@@ -1,11 +1,13 @@
 //! Checks that many tests share.
 
+mod fused;
 pub mod golden;
 mod gradients;
 
 use foldspar::prelude::*;
 use foldspar::{Complex64, ErrorKind};
-pub use gradients::{assert_gradients, gradients};
+pub use fused::assert_fused;
+pub use gradients::assert_gradients;
 
 /// `sample` cases by default, and ten times as many in the full suite.
 pub fn case_count(sample: u64) -> u64 {

@@ -11,7 +11,10 @@ def running(function: Callable[..., Tensor], training: bool) -> Callable[..., li
 
     def run(x: Tensor, weight: Tensor, bias: Tensor) -> list[Tensor]:
         mean, var = (torch.arange(1, len(weight) + 1).to(weight.dtype) / 2 for _ in range(2))
-        return [function(x, mean, var, weight, bias, training, 0.3, 1e-3), (torch.cat([mean, var]) * 1000).round().long()]
+        return [
+            function(x, mean, var, weight, bias, training, 0.3, 1e-3),
+            (torch.cat([mean, var]) * 1000).round().long(),
+        ]
 
     return run
 
@@ -28,7 +31,13 @@ for dtype in [torch.float32, torch.float64]:
         case(f"batch_norm in evaluation: {shape} {dtype}", running(F.batch_norm, False), x, w, b)
         if len(shape) > 2:
             case(f"instance_norm: {shape} {dtype}", running(F.instance_norm, True), x, w, b)
-case("layer_norm: two dimensions", lambda x, w, b: F.layer_norm(x, w.shape, w, b, 1e-2), rand(2, 2, 3), rand(2, 3), rand(2, 3))
+case(
+    "layer_norm: two dimensions",
+    lambda x, w, b: F.layer_norm(x, w.shape, w, b, 1e-2),
+    rand(2, 2, 3),
+    rand(2, 3),
+    rand(2, 3),
+)
 case("batch_norm: empty", running(F.batch_norm, True), rand(0, 2, 3), rand(2), rand(2), grad=False)
 case("instance_norm in evaluation", running(F.instance_norm, False), rand(2, 3, 2), rand(3), rand(3))
 case("plain layer_norm", lambda x: F.layer_norm(x, [4]), rand(2, 4))

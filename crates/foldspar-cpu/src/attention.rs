@@ -1,0 +1,309 @@
+//! Attention, a block of queries at a time, so that its weights never leave the cache. The gradient works them out
+//! again.
+
+use std::ops::Range;
+
+use foldspar_core::op::Attention;
+use foldspar_core::{DType, Result, View};
+
+use crate::matmul::{Matrix, Operand, Product};
+use crate::pool;
+use crate::scratch::{Temporary, with_scratch};
+use crate::simd::line::{for_parts, sum_parts};
+use crate::simd::{Isa, MAX_LANES, Simd, math, with_simd};
+
+/// The multiply-adds that are worth a thread.
+const GRAIN: usize = 1 << 17;
+
+/// The scores of a block that fit any second-level cache beside their gradients.
+const BLOCK_SCORES: usize = 1 << 15;
+
+/// The matrices of `[batch, heads, rows, columns]`.
+#[derive(Clone, Copy)]
+struct Heads {
+    first: Matrix<f32>,
+    steps: [isize; 2],
+}
+
+impl Heads {
+    fn of(view: View<'_>) -> Heads {
+        let strides = &view.layout.strides;
+        let column_stride = if view.shape()[3] == 1 { 1 } else { strides[3] };
+        let first = Matrix { first: view.first().cast(), row_stride: strides[2], column_stride };
+        Heads { first, steps: [strides[0], strides[1]] }
+    }
+
+    fn at(&self, batch: usize, head: usize) -> Matrix<f32> {
+        let offset = batch as isize * self.steps[0] + head as isize * self.steps[1];
+        Matrix { first: self.first.first.wrapping_offset(offset), ..self.first }
+    }
+
+    /// The rows of `block`'s queries.
+    fn rows(&self, block: &Block) -> Matrix<f32> {
+        self.at(block.batch, block.head).from(block.queries.start, 0)
+    }
+
+    /// The rows of `block`'s keys.
+    fn group(&self, block: &Block) -> Matrix<f32> {
+        self.at(block.batch, block.group)
+    }
+}
+
+/// Some queries of one head.
+struct Block {
+    batch: usize,
+    head: usize,
+    group: usize,
+    queries: Range<usize>,
+    /// The keys that any of them can see.
+    keys: usize,
+}
+
+struct Problem {
+    isa: Isa,
+    scale: f32,
+    is_causal: bool,
+    q: Heads,
+    k: Heads,
+    v: Heads,
+    mask: Option<Heads>,
+    dropout: Option<Heads>,
+    heads: usize,
+    heads_per_group: usize,
+    queries: usize,
+    keys: usize,
+    /// The columns of `q` and of `v`.
+    widths: [usize; 2],
+    block_rows: usize,
+    blocks_per_head: usize,
+    /// The distance between rows of scores, which has room for whole vectors.
+    pitch: usize,
+}
+
+/// # Safety
+/// As for [`Backend::run`](foldspar_core::Backend::run).
+pub(crate) unsafe fn forward(op: &Attention, inputs: &[View<'_>], output: View<'_>) -> Result<()> {
+    let mut copies = Vec::new();
+    // SAFETY: the caller vouches for the inputs.
+    let (problem, out) = (unsafe { Problem::new(op, inputs, &mut copies)? }, Heads::of(output));
+    let blocks = output.shape()[0] * problem.heads * problem.blocks_per_head;
+    pool::try_split(blocks, GRAIN.div_ceil(problem.block_work()), |blocks| {
+        with_scratch(problem.scores_bytes(), |scratch| {
+            // SAFETY: the scratch holds a block's scores, and no other thread has these rows of the output.
+            blocks.for_each(|at| unsafe { problem.attend(&problem.block(at), scratch.cast(), out) })
+        })
+    })
+}
+
+/// # Safety
+/// As for [`Backend::run`](foldspar_core::Backend::run).
+pub(crate) unsafe fn backward(op: &Attention, inputs: &[View<'_>], outputs: &[View<'_>]) -> Result<()> {
+    let mut copies = Vec::new();
+    // SAFETY: the caller vouches for the inputs.
+    let problem = unsafe { Problem::new(op, inputs, &mut copies)? };
+    let (grad, grads) = (Heads::of(inputs[inputs.len() - 1]), [0, 1, 2].map(|at| Heads::of(outputs[at])));
+    // All blocks of a group add to the gradients of its keys and values, so one task takes them in order.
+    let (groups, per_group) =
+        (inputs[1].shape()[0] * inputs[1].shape()[1], problem.heads_per_group * problem.blocks_per_head);
+    let bytes = problem.scores_bytes();
+    pool::try_split(groups, GRAIN.div_ceil(problem.block_work().saturating_mul(per_group)), |groups| {
+        with_scratch(bytes.saturating_mul(2), |scratch| {
+            let scratch = [scratch.cast(), scratch.wrapping_add(bytes).cast()];
+            for at in groups.start * per_group..groups.end * per_group {
+                // SAFETY: each half of the scratch holds a block's scores, and no other thread has this group.
+                unsafe {
+                    problem.differentiate(&problem.block(at), at % per_group == 0, scratch, grad, grads)
+                };
+            }
+        })
+    })
+}
+
+impl Problem {
+    /// `copies` keeps the masks whose rows had gaps.
+    unsafe fn new(op: &Attention, inputs: &[View<'_>], copies: &mut Vec<Temporary>) -> Result<Problem> {
+        let [mask, dropout] = op.optional(inputs).map(|view| {
+            let Some(view) = view.filter(|&view| Heads::of(view).first.column_stride != 1) else {
+                return Ok(view.map(Heads::of));
+            };
+            // SAFETY: the caller vouches for the inputs.
+            copies.push(unsafe { Temporary::copy_of(view, DType::F32)? });
+            Ok(copies.last().map(|copy| Heads::of(copy.view())))
+        });
+        let [q, k, v] = [0, 1, 2].map(|at| inputs[at].shape());
+        // Shorter blocks skip more of what a causal mask hides, but each packs the keys again.
+        let most_rows = if op.is_causal { q[2] / 4 } else { q[2] };
+        let block_rows = (BLOCK_SCORES / k[2]).min(most_rows).clamp(32, 128).min(q[2]);
+        Ok(Problem {
+            isa: Isa::current(),
+            scale: op.scale as f32,
+            is_causal: op.is_causal,
+            q: Heads::of(inputs[0]),
+            k: Heads::of(inputs[1]),
+            v: Heads::of(inputs[2]),
+            mask: mask?,
+            dropout: dropout?,
+            heads: q[1],
+            heads_per_group: q[1] / k[1],
+            queries: q[2],
+            keys: k[2],
+            widths: [q[3], v[3]],
+            block_rows,
+            blocks_per_head: q[2].div_ceil(block_rows),
+            // An odd number of cache lines, so that a column of scores spreads over the cache's sets.
+            pitch: (k[2].div_ceil(MAX_LANES) | 1) * MAX_LANES,
+        })
+    }
+
+    fn scores_bytes(&self) -> usize {
+        self.pitch.saturating_mul(self.block_rows * size_of::<f32>())
+    }
+
+    fn block_work(&self) -> usize {
+        self.pitch.saturating_mul(self.block_rows).saturating_mul(self.widths[0] + self.widths[1])
+    }
+
+    fn block(&self, at: usize) -> Block {
+        let (matrix, start) = (at / self.blocks_per_head, at % self.blocks_per_head * self.block_rows);
+        let (head, end) = (matrix % self.heads, self.queries.min(start + self.block_rows));
+        let (group, keys) = (head / self.heads_per_group, self.visible(end - 1));
+        Block { batch: matrix / self.heads, head, group, queries: start..end, keys }
+    }
+
+    /// How many keys a causal mask leaves to `query`.
+    #[inline(always)]
+    fn visible(&self, query: usize) -> usize {
+        if self.is_causal { self.keys.min(query + 1) } else { self.keys }
+    }
+
+    fn product(
+        &self,
+        sizes: [usize; 3],
+        a: Matrix<f32>,
+        b: Matrix<f32>,
+        out: Matrix<f32>,
+    ) -> Product<'_, f32> {
+        Product::new(self.isa, sizes, Operand::Strided(a), Operand::Strided(b), out)
+    }
+
+    /// Writes the softmax of `block`'s scores to `scratch`, times `dropout` if there is one.
+    unsafe fn weights(&self, block: &Block, scratch: *mut f32, dropout: Option<Heads>) -> Matrix<f32> {
+        let (rows, scores) = (block.queries.len(), Matrix::row_major(scratch, self.pitch));
+        let keys = self.k.group(block).transposed();
+        let product = self.product([rows, block.keys, self.widths[0]], self.q.rows(block), keys, scores);
+        let [mask, dropout] = [self.mask, dropout].map(|heads| heads.map(|heads| heads.rows(block)));
+        // SAFETY: the scratch has a row for each query, and the masks' rows have no gaps.
+        unsafe {
+            Product { scale: Some(self.scale), addend: mask, ..product }.run_serial();
+            with_simd!(self.isa, V => for row in 0..rows {
+                let visible = self.visible(block.queries.start + row);
+                softmax::<V>(scores.at(row, 0), visible, block.keys, dropout.map(|factors| factors.at(row, 0)));
+            });
+        }
+        scores
+    }
+
+    unsafe fn attend(&self, block: &Block, scratch: *mut f32, out: Heads) {
+        let sizes = [block.queries.len(), self.widths[1], block.keys];
+        // SAFETY: the caller vouches for the scratch and the output.
+        unsafe {
+            let weights = self.weights(block, scratch, self.dropout);
+            self.product(sizes, weights, self.v.group(block), out.rows(block)).run_serial();
+        }
+    }
+
+    /// Writes the gradient of `block`'s queries, and adds to those of its group, which the first block clears.
+    unsafe fn differentiate(
+        &self,
+        block: &Block,
+        is_first: bool,
+        scratch: [*mut f32; 2],
+        grad: Heads,
+        [dq, dk, dv]: [Heads; 3],
+    ) {
+        let (rows, keys, [width, value_width]) = (block.queries.len(), block.keys, self.widths);
+        let (grad, dk, dv) = (grad.rows(block), dk.group(block), dv.group(block));
+        let (slopes, scale) = (Matrix::row_major(scratch[1], self.pitch), Some(self.scale));
+        let dropout = self.dropout.map(|heads| heads.rows(block));
+        // SAFETY: the caller vouches for the scratch and the outputs, whose rows have no gaps.
+        unsafe {
+            for key in keys..if is_first { self.keys } else { 0 } {
+                dk.at(key, 0).write_bytes(0, width);
+                dv.at(key, 0).write_bytes(0, value_width);
+            }
+            let weights = self.weights(block, scratch[0], None);
+            self.product([rows, keys, value_width], grad, self.v.group(block).transposed(), slopes)
+                .run_serial();
+            with_simd!(self.isa, V => for row in 0..rows {
+                softmax_grad::<V>(weights.at(row, 0), slopes.at(row, 0), keys, dropout.map(|factors| factors.at(row, 0)));
+            });
+            let to_values = self.product([keys, value_width, rows], weights.transposed(), grad, dv);
+            Product { addend: (!is_first).then_some(dv), ..to_values }.run_serial();
+            let to_keys = self.product([keys, width, rows], slopes.transposed(), self.q.rows(block), dk);
+            Product { scale, addend: (!is_first).then_some(dk), ..to_keys }.run_serial();
+            let to_queries = self.product([rows, width, keys], slopes, self.k.group(block), dq.rows(block));
+            Product { scale, ..to_queries }.run_serial();
+        }
+    }
+}
+
+/// Turns the first `visible` scores of a row into weights, and the rest of its `length` into zeros. The row has
+/// room for whole vectors.
+#[inline(always)]
+unsafe fn softmax<V: Simd>(row: *mut f32, visible: usize, length: usize, dropout: Option<*mut f32>) {
+    /// The weight of a score this far below the largest is too small to matter, and would be a slow denormal.
+    const FLOOR: f32 = -80.0;
+    let whole = visible.next_multiple_of(V::LANES);
+    // SAFETY: the caller vouches for the row, and for `visible` dropout factors.
+    unsafe {
+        let mut largest = V::splat(f32::NEG_INFINITY);
+        for_parts!(V, visible, |part| largest = part.padded(part.load(row), f32::NEG_INFINITY).max(largest));
+        let largest = largest.greatest();
+        let (shift, mut total) =
+            (V::splat(if largest == f32::NEG_INFINITY { 0.0 } else { largest }), V::zero());
+        for_parts!(V, visible, |part| {
+            let (below, floor) = (part.load(row) - shift, V::splat(FLOOR));
+            let power = part.padded(V::select(below.lt(floor), V::zero(), math::exp(floor.max(below))), 0.0);
+            power.store(row.add(part.start));
+            total = total + power;
+        });
+        let total = total.sum();
+        let scale = V::splat(if total == 0.0 { 0.0 } else { 1.0 / total });
+        for_parts!(V, visible, |part| {
+            let weight = V::load(row.add(part.start)) * scale;
+            let kept = if let Some(factors) = dropout { weight * part.load(factors) } else { weight };
+            kept.store(row.add(part.start))
+        });
+        if whole < length {
+            row.add(whole).write_bytes(0, length - whole);
+        }
+    }
+}
+
+/// Turns the gradient of a row of dropped `weights` into that of its scores, and applies the dropout to `weights`.
+#[inline(always)]
+unsafe fn softmax_grad<V: Simd>(
+    weights: *mut f32,
+    slopes: *mut f32,
+    length: usize,
+    dropout: Option<*mut f32>,
+) {
+    // SAFETY: the caller vouches for `length` elements of each row, and for whole vectors in the first two.
+    unsafe {
+        let [total] = sum_parts!(V, length, |part| {
+            let mut slope = part.load(slopes);
+            if let Some(factors) = dropout {
+                slope = slope * part.load(factors);
+                slope.store(slopes.add(part.start));
+            }
+            [slope * part.load(weights)]
+        });
+        for_parts!(V, length, |part| {
+            let weight = part.load(weights);
+            (weight * (part.load(slopes) - V::splat(total))).store(slopes.add(part.start));
+            if let Some(factors) = dropout {
+                (weight * part.load(factors)).store(weights.add(part.start));
+            }
+        });
+    }
+}
