@@ -30,10 +30,14 @@ def build(name: str, peers: bool = False) -> Path:
     return next(Path(message["executable"]) for message in messages if message.get("executable"))
 
 
+def environment(threads: int) -> dict[str, str]:
+    """This process's environment, with every library held to `threads`."""
+    return os.environ | {f"{prefix}_NUM_THREADS": str(threads) for prefix in THREAD_VARIABLES}
+
+
 def run(command: Sequence[str | Path], threads: int) -> dict[str, float]:
     """Runs `command` with every library held to `threads`, and returns the figures that it reports."""
-    environment = os.environ | {f"{prefix}_NUM_THREADS": str(threads) for prefix in THREAD_VARIABLES}
-    output = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+    output = subprocess.check_output(command, env=environment(threads), text=True)
     fields = (line.split("\t") for line in output.splitlines())
     return {name: float(value) for name, value in fields}
 

@@ -79,73 +79,105 @@ impl Blocking {
         rows: Range<usize>,
         columns: Range<usize>,
     ) {
-        let Product { kernels, k, a, b, .. } = *product;
+        let Product { kernels, k, b, .. } = *product;
         let step = even_step(columns.len(), self.columns, kernels.width);
-        // Strided rows take a cache line for each element, which only a small part can afford.
-        let a_in_place = match a {
-            Operand::Strided(a) if a.column_stride == 1 || rows.len() <= 16 || columns.len() <= 64 => Some(a),
-            _ => None,
-        };
         let packs_b = self.feed == Feed::Packed && !matches!(b, Operand::Packed(_));
         let b_scratch = Scratch::new(if packs_b { self.depth * step } else { 0 });
-        let a_scratch =
-            Scratch::new(if a_in_place.is_some() { 0 } else { BAND * padded(kernels, self.depth) });
+        // Shallow blocks pass over their sums so often that these are kept apart from `out`, where the prefetcher
+        // would keep taking the cache lines of the next thread's part.
+        let sums_stride =
+            if self.feed == Feed::Streamed && k > self.depth { padded(kernels, step) } else { 0 };
+        let sums_scratch = Scratch::new(rows.len() * sums_stride);
         for columns in pieces(columns, step) {
+            let out = product.out.from(rows.start, columns.start);
+            let sums =
+                if sums_stride > 0 { Matrix::row_major(sums_scratch.first(), sums_stride) } else { out };
+            let mut addend = product.addend.map(|addend| addend.from(rows.start, columns.start));
             // An empty sum still has to write its zeros.
             for depth in pieces(0..k.max(1), self.depth).map(|depth| depth.start..depth.end.min(k)) {
-                // SAFETY: the caller vouches for the matrices, and each scratch holds the block copied to it.
-                unsafe {
-                    let panels = match b {
-                        Operand::Packed(b) => b.panels().from(depth.start, columns.start),
-                        Operand::Strided(b) if !packs_b => {
-                            Panels::within(b.from(depth.start, columns.start), kernels.width)
-                        }
-                        _ => {
-                            let panels = Panels::packed(b_scratch.first(), kernels.width, depth.len());
-                            b.read(kernels, depth.clone(), columns.clone(), panels);
-                            panels
-                        }
-                    };
-                    for band in pieces(rows.clone(), if a_in_place.is_some() { rows.len() } else { BAND }) {
-                        let a = match a_in_place {
-                            Some(a) => a.from(band.start, depth.start),
-                            None => a.read_rows(kernels, band.clone(), depth.clone(), &a_scratch),
-                        };
-                        self.sweep(product, a, panels, band, &columns, &depth);
+                let (b, ahead) = match b {
+                    Operand::Packed(b) => self.with_lead(b.panels().from(depth.start, columns.start)),
+                    Operand::Strided(b) if !packs_b => {
+                        self.with_lead(Panels::within(b.from(depth.start, columns.start), kernels.width))
+                    }
+                    _ => {
+                        let panels = Panels::packed(b_scratch.first(), kernels.width, depth.len());
+                        // SAFETY: the caller vouches for `b`, and the scratch holds a block.
+                        unsafe { b.read(kernels, depth.clone(), columns.clone(), panels) };
+                        self.with_lead(panels)
+                    }
+                };
+                let out = if depth.end == k { out } else { sums };
+                let block =
+                    Block { rows: rows.clone(), columns: columns.clone(), depth, b, ahead, out, addend };
+                // SAFETY: the caller vouches for the matrices, and the scratch holds the sums.
+                unsafe { block.run(product) };
+                addend = Some(sums);
+            }
+        }
+    }
+
+    /// `b`, and how far ahead in it to prefetch: along the rows if it is streamed, and otherwise down the panel.
+    fn with_lead<T: Copy>(self, b: Panels<T>) -> (Panels<T>, isize) {
+        let along = b.width.max(3 * LINE / size_of::<T>()) as isize;
+        (b, if self.feed == Feed::Streamed { along } else { 8 * b.row_stride })
+    }
+}
+
+/// The terms `depth` of a part of the result. The matrices start at the elements that it needs first.
+struct Block<T> {
+    rows: Range<usize>,
+    columns: Range<usize>,
+    depth: Range<usize>,
+    b: Panels<T>,
+    ahead: isize,
+    out: Matrix<T>,
+    addend: Option<Matrix<T>>,
+}
+
+impl<T: Number> Block<T> {
+    unsafe fn run(&self, product: &Product<'_, T>) {
+        let (kernels, rows, depth) = (product.kernels, self.rows.clone(), self.depth.clone());
+        // SAFETY: the caller vouches for the matrices, and the scratch holds a band.
+        unsafe {
+            match product.a {
+                // Strided rows take a cache line for each element, which only a small part can afford.
+                Operand::Strided(a)
+                    if a.column_stride == 1 || rows.len() <= FEW_ROWS / 2 || self.columns.len() <= 64 =>
+                {
+                    self.sweep(product, a.from(rows.start, depth.start), rows);
+                }
+                a => {
+                    let scratch = Scratch::new(BAND * padded(kernels, depth.len()));
+                    for band in pieces(rows, BAND) {
+                        self.sweep(
+                            product,
+                            a.read_rows(kernels, band.clone(), depth.clone(), &scratch),
+                            band,
+                        );
                     }
                 }
             }
         }
     }
 
-    /// Adds the terms `depth` to a part of the result. `a` and `b` start at the elements that it needs first.
-    unsafe fn sweep<T: Number>(
-        self,
-        product: &Product<'_, T>,
-        a: Matrix<T>,
-        b: Panels<T>,
-        rows: Range<usize>,
-        columns: &Range<usize>,
-        depth: &Range<usize>,
-    ) {
+    /// Computes `rows`, the first of which is the first of `a`.
+    unsafe fn sweep(&self, product: &Product<'_, T>, a: Matrix<T>, rows: Range<usize>) {
         let kernels = product.kernels;
-        let ragged = columns.len() & (kernels.width - 1);
-        let whole = columns.len() - ragged;
+        let ragged = self.columns.len() & (kernels.width - 1);
+        let whole = self.columns.len() - ragged;
         let vectors = ragged.div_ceil(kernels.lanes);
-        let ahead =
-            if self.feed == Feed::Streamed { (4 * LINE / size_of::<T>()) as isize } else { 8 * b.row_stride };
         for strip in strips(rows.clone(), kernels.rows) {
-            let operands = |skip: usize, count: usize| Strip {
+            let row = strip.start - self.rows.start;
+            let operands = |column: usize, columns: usize| Strip {
                 a: a.from(strip.start - rows.start, 0),
-                b: b.from(0, skip),
-                depth: depth.len(),
-                columns: count,
-                ahead,
-                out: product.out.from(strip.start, columns.start + skip),
+                b: self.b.from(0, column),
+                depth: self.depth.len(),
+                columns,
+                ahead: self.ahead,
+                out: self.out.from(row, column),
                 scale: product.scale,
-                addend: product
-                    .addend_at(depth.start)
-                    .map(|addend| addend.from(strip.start, columns.start + skip)),
+                addend: self.addend.map(|addend| addend.from(row, column)),
             };
             // SAFETY: the caller vouches for the matrices.
             unsafe {
@@ -153,15 +185,14 @@ impl Blocking {
                     kernels.whole[strip.len() - 1].expect("a strip fits a tile")(&operands(0, whole));
                 }
                 if ragged > 0 {
-                    kernels.ragged[strip.len() - 1][vectors - 1].expect("a strip fits a tile")(&operands(
-                        whole, ragged,
-                    ));
+                    let kernel = kernels.ragged[strip.len() - 1][vectors - 1];
+                    kernel.expect("a strip fits a tile")(&operands(whole, ragged));
                 }
             }
             if let Some(finish) = product.finish
-                && depth.end == product.k
+                && self.depth.end == product.k
             {
-                finish(strip, columns.clone());
+                finish(strip, self.columns.clone());
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::cache::{LINE, prefetch};
 use super::matrix::{even_step, pieces, strips};
 use super::scratch::{Scratch, padded};
 use super::vector::Vector;
@@ -30,6 +31,7 @@ pub(super) unsafe fn run<T: Number>(product: &Product<'_, T>, rows: Range<usize>
     let a_scratch = Scratch::new(if a_in_place.is_some() { 0 } else { rows.len() * stride });
     let b_scratch = Scratch::new(if matches!(b, Operand::Strided(_)) { 0 } else { COLUMNS * stride });
     for depth in pieces(0..k, step) {
+        let addend = if depth.start == 0 { product.addend } else { Some(product.out) };
         // SAFETY: the caller vouches for the matrices, and each scratch holds the rows copied to it.
         unsafe {
             let a = match a_in_place {
@@ -52,9 +54,7 @@ pub(super) unsafe fn run<T: Number>(product: &Product<'_, T>, rows: Range<usize>
                         columns: columns.len(),
                         out: product.out.from(strip.start, columns.start),
                         scale: product.scale,
-                        addend: product
-                            .addend_at(depth.start)
-                            .map(|addend| addend.from(strip.start, columns.start)),
+                        addend: addend.map(|addend| addend.from(strip.start, columns.start)),
                     });
                 }
             }
@@ -86,12 +86,16 @@ pub(super) unsafe fn dots<V: Vector, const R: usize>(tile: &Dots<V::Item>) {
             let mut sums = [[V::zero(); COLUMNS]; R];
             // SAFETY: the caller vouches for `depth` elements of each row and column, and for the tile of `out`.
             unsafe {
-                for vector in 0..depth / V::LANES {
-                    accumulate::<V, R, false>(&mut sums, a, b, vector * V::LANES, V::LANES);
+                let pair = 2 * V::LANES;
+                for at in (0..depth / pair).map(|index| index * pair) {
+                    for column in b {
+                        prefetch(column.add(at).wrapping_byte_add(4 * LINE));
+                    }
+                    accumulate::<V, R, false>(&mut sums, a, b, at, V::LANES);
+                    accumulate::<V, R, false>(&mut sums, a, b, at + V::LANES, V::LANES);
                 }
-                let left = depth % V::LANES;
-                if left > 0 {
-                    accumulate::<V, R, true>(&mut sums, a, b, depth - left, left);
+                for left in pieces(depth - depth % pair..depth, V::LANES) {
+                    accumulate::<V, R, true>(&mut sums, a, b, left.start, left.len());
                 }
                 let mut totals = [[V::Item::default(); COLUMNS]; R];
                 for row in 0..R {

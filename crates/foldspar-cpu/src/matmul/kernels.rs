@@ -68,7 +68,8 @@ impl<T: Number> Kernels<T> {
     }
 
     /// Tiles that fill 16 registers: 12 sums, a row of `b` and an element of `a`.
-    pub(super) const fn for_16_registers<V: Vector<Item = T>>() -> Self {
+    #[cfg(target_arch = "x86_64")]
+    const fn for_16_registers<V: Vector<Item = T>>() -> Self {
         Self::new::<V, 6, 2, 3>()
     }
 

@@ -180,11 +180,6 @@ impl<'a, T: Number> Product<'a, T> {
         let (out, addend) = (self.out.transposed(), self.addend.map(Matrix::transposed));
         Product { m: self.n, n: self.m, a, b, out, addend, finish: None, ..*self }
     }
-
-    /// What the terms that start at `depth` are added to.
-    pub(super) fn addend_at(&self, depth: usize) -> Option<Matrix<T>> {
-        if depth == 0 { self.addend } else { Some(self.out) }
-    }
 }
 
 /// About how many vector multiply-adds a product takes, counting a read from memory as a few.

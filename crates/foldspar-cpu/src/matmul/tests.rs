@@ -26,6 +26,10 @@ impl Random {
 
     /// Sizes on both sides of every tile, block and route, with at most about `budget` multiply-adds.
     fn sizes(&mut self, budget: usize) -> [usize; 3] {
+        if budget > 500_000 && self.below(10) == 0 {
+            // Few rows by long ones, which are streamed.
+            return [1 + self.below(12), 520 + self.below(300), 30 + self.below(40)];
+        }
         loop {
             let sizes = [(); 3].map(|()| {
                 let bound = [3, 9, 9, 40, 40, 150, 500, 2500][self.below(8)];
