@@ -70,6 +70,21 @@ impl Layout {
         [0].into_iter().chain(2..rank).chain([1])
     }
 
+    /// A layout with no gaps for `[batch, channels, ..]`: row-major, or with the channels innermost.
+    pub fn image(shape: Shape, channels_last: bool) -> Layout {
+        let order = Layout::channels_last_order(shape.len());
+        if channels_last { Layout::ordered(shape, order) } else { Layout::contiguous(shape) }
+    }
+
+    /// Whether this is a batch of 2-d or 3-d images whose dimensions nest as channels-last, and not as row-major.
+    pub fn has_channels_last(&self) -> bool {
+        let counts = |axis: &usize| self.shape[*axis] > 1;
+        let order = self.order().into_iter().filter(counts);
+        matches!(self.rank(), 4 | 5)
+            && !order.clone().is_sorted()
+            && order.eq(Layout::channels_last_order(self.rank()).filter(counts))
+    }
+
     /// The number of dimensions.
     #[inline]
     pub fn rank(&self) -> usize {

@@ -1,7 +1,7 @@
 //! Declares structs of optional arguments.
 
 /// A `#[non_exhaustive]` struct with `Default`, `new`, and a builder method per field. The method of an
-/// `Option<T>` field takes a `T`.
+/// `Option<T>` field takes a `T`, and that of a `Spatial` or `Padding` field whatever converts to it.
 macro_rules! options {
     (
         $(#[$meta:meta])*
@@ -36,6 +36,20 @@ macro_rules! options {
         #[must_use]
         pub fn $field(mut self, $field: $inner) -> Self {
             self.$field = Some($field);
+            self
+        }
+    };
+    (@setter $(#[$doc:meta])* $field:ident: Spatial<$inner:ty>) => {
+        options!(@converting $(#[$doc])* $field: Spatial<$inner>);
+    };
+    (@setter $(#[$doc:meta])* $field:ident: Padding) => {
+        options!(@converting $(#[$doc])* $field: Padding);
+    };
+    (@converting $(#[$doc:meta])* $field:ident: $type:ty) => {
+        $(#[$doc])*
+        #[must_use]
+        pub fn $field(mut self, $field: impl Into<$type>) -> Self {
+            self.$field = $field.into();
             self
         }
     };

@@ -3,18 +3,22 @@
 mod attention;
 mod derivative;
 mod expr;
+mod filter;
 mod normalize;
 mod program;
 mod rules;
+mod window;
 
 use std::sync::Arc;
 
 pub use attention::Attention;
 pub use derivative::{Derivative, Source};
 pub use expr::{Expr, Term};
+pub use filter::{Curve, Divisor, Filter};
 pub use normalize::Norm;
 pub use program::{Binary, Map, Program, Step, Unary, Value};
 pub use rules::{Spec, Specs};
+pub use window::{Conv, Role, Slide, Window, Windows};
 
 use crate::{Axes, DType, Layout, Scalar, Shape};
 
@@ -50,6 +54,14 @@ pub enum Op {
     /// `[a, b]` or `[a, b, addend]`: `a @ b + addend`. `a` is `[.., m, k]` and `b` is `[.., k, n]`, with equal
     /// batch sizes (stride 0 broadcasts). The addend broadcasts to the result.
     Matmul,
+    /// The tensor of `conv` that has the role `result`, from its two [`Role::operands`]. Unless that is the weight,
+    /// a third input is a bias for each of its channels.
+    Conv { conv: Arc<Conv>, result: Role },
+    /// `[x]`, of `[batch, channels, ..]`: the greatest value in each window and, with `indices`, its position in the
+    /// flattened image. The first of equals wins, or the last NaN. Channels that are innermost stay so.
+    MaxPool { windows: Box<[Windows]>, indices: bool },
+    /// `[x]`: `filter` or its transpose, applied along `axis`. Channels that are innermost stay so.
+    Resample { axis: usize, filter: Box<Filter>, transposed: bool },
     /// Joins the inputs along `axis`.
     Cat { axis: usize },
     /// `[x, index]`: the slices of `x` along `axis` that the 1-d `index` lists.

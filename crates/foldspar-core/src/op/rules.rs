@@ -81,6 +81,11 @@ impl Op {
                 one([count, x().shape().len()].into(), DType::I64)
             }
             Op::Matmul => one(matmul(name, inputs)?, same_dtype(name, inputs)?),
+            Op::Conv { ref conv, result } => Ok(smallvec![conv.output(name, result, inputs)?]),
+            Op::MaxPool { ref windows, indices } => super::window::max_pool(name, windows, indices, x()),
+            Op::Resample { axis, ref filter, transposed } => {
+                Ok(smallvec![filter.output(name, axis, transposed, x())?])
+            }
             Op::Cat { axis } => {
                 let mut size = 0usize;
                 for input in inputs {
@@ -145,21 +150,21 @@ impl Map {
     }
 }
 
-fn floating(name: &str, dtype: DType) -> Result<()> {
+pub(super) fn floating(name: &str, dtype: DType) -> Result<()> {
     if dtype.is_floating_point() {
         return Ok(());
     }
     Err(Error::dtype(name, format!("got {dtype}; it takes a floating-point type, such as float32")))
 }
 
-fn ordered(name: &str, dtype: DType) -> Result<()> {
+pub(super) fn ordered(name: &str, dtype: DType) -> Result<()> {
     if dtype.is_complex() {
         return Err(Error::dtype(name, format!("got {dtype}, which has no order; it takes a real type")));
     }
     Ok(())
 }
 
-fn same_dtype(name: &str, inputs: &[View<'_>]) -> Result<DType> {
+pub(super) fn same_dtype(name: &str, inputs: &[View<'_>]) -> Result<DType> {
     let dtype = inputs[0].dtype;
     match inputs.iter().find(|input| input.dtype != dtype) {
         Some(other) => Err(Error::dtype(

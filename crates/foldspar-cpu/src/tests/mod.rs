@@ -2,9 +2,11 @@
 //!
 //! Most operands are small integers, so that results are exact in any order of summing.
 
+mod conv;
 mod functions;
 mod generate;
 mod index;
 mod map;
+mod pooling;
 mod reduce;
 pub(crate) mod support;

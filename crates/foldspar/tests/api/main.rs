@@ -6,6 +6,7 @@ mod autograd;
 mod batcher;
 mod files;
 mod fold;
+mod image;
 mod inspection;
 mod layers;
 mod loss;

@@ -4,6 +4,7 @@
 
 mod elementwise;
 mod fused;
+mod image;
 mod indexing;
 mod reduction;
 mod scan;
@@ -112,7 +113,11 @@ pub(super) fn keeps(rule: &Rule, inputs: &[Input], outputs: usize) -> Slots {
         Op::ArgReduce { .. } | Op::ArgScan { .. } | Op::Sort { .. } => smallvec![Output(1)],
         Op::Scan { running: Running::Sum, .. } | Op::SearchSorted { .. } | Op::Nonzero { .. } => Slots::new(),
         Op::Scan { .. } => all(),
-        Op::Matmul => (0..2).filter(|&at| inputs[1 - at as usize].edge.is_some()).map(Input).collect(),
+        Op::MaxPool { .. } => smallvec![Output(1)],
+        Op::Resample { .. } => Slots::new(),
+        Op::Matmul | Op::Conv { .. } => {
+            (0..2).filter(|&at| inputs[1 - at as usize].edge.is_some()).map(Input).collect()
+        }
         Op::IndexSelect { .. } | Op::Gather { .. } => smallvec![Input(1)],
         Op::IndexUpdate { combine, .. } | Op::Scatter { combine, .. } => match combine {
             Combine::Replace | Combine::Add => smallvec![Input(1)],
@@ -144,6 +149,11 @@ pub(super) fn apply(step: &Backward<'_>) -> Result<Pieces> {
         Op::Scan { running, axis } => step.each(|_| scan::scan(running, axis, step)),
         Op::SearchSorted { .. } | Op::Nonzero { .. } => Ok(Pieces::new()),
         Op::Matmul => step.each(|at| matmul(at, step)),
+        Op::Conv { ref conv, result } => step.each(|at| image::conv(conv, result, at, step)),
+        Op::MaxPool { .. } => step.each(|_| image::max_pool(step)),
+        Op::Resample { axis, ref filter, transposed } => {
+            step.each(|_| image::resample(axis, filter, transposed, step))
+        }
         Op::Cat { axis } => indexing::cat(axis, step),
         Op::IndexSelect { axis } => step.each(|_| indexing::index_select(axis, step)),
         Op::Gather { axis } => step.each(|_| indexing::scattered(axis, &step.input(1), step)),

@@ -1,0 +1,72 @@
+//! Convolutions, in all three passes, with no im2col buffer.
+//!
+//! Each pass is a matrix product whose left factor is read through two tables of offsets into a block of the image:
+//! one for the positions and one for the taps and channels. The gradient of the weight swaps the two. A transposed
+//! convolution is a forward one for each remainder of the stride, and a depthwise one multiplies lane by lane.
+//! 3×3 kernels take [`winograd`]'s way where that saves work.
+//!
+//! The order of every sum follows from the shapes alone, so no result depends on the number of threads.
+
+mod direct;
+mod filters;
+mod passes;
+mod problem;
+mod product;
+mod winograd;
+
+use foldspar_core::op::{Conv, Role};
+use foldspar_core::{DType, Kind, Layout, Result, View};
+use num_complex::Complex64;
+use problem::Problem;
+
+use crate::map;
+use crate::matmul::Number;
+use crate::scratch::Temporary;
+use crate::simd::Isa;
+
+/// # Safety
+/// As for [`Backend::run`](foldspar_core::Backend::run).
+pub(crate) unsafe fn run(conv: &Conv, result: Role, inputs: &[View<'_>], output: View<'_>) -> Result<()> {
+    // SAFETY: the caller vouches for the views.
+    unsafe {
+        match Kind::of(output.dtype) {
+            _ if output.shape().contains(&0) => Ok(()),
+            _ if inputs.iter().any(|input| input.shape().contains(&0)) => empty_sum(inputs.get(2), output),
+            Kind::Float if output.dtype == DType::F64 => run_as::<f64>(conv, result, inputs, output),
+            Kind::Float => run_as::<f32>(conv, result, inputs, output),
+            Kind::Complex => run_as::<Complex64>(conv, result, inputs, output),
+            Kind::Integer | Kind::Bool => run_as::<i64>(conv, result, inputs, output),
+        }
+    }
+}
+
+unsafe fn empty_sum(bias: Option<&View<'_>>, output: View<'_>) -> Result<()> {
+    // SAFETY: the caller vouches for the views, and the bias has an element for each channel.
+    unsafe {
+        let Some(&bias) = bias else { return map::fill(0.into(), output) };
+        let order: Vec<usize> = Layout::channels_last_order(output.layout.rank()).collect();
+        map::copy(bias, View { layout: &output.layout.permute(&order), ..output })
+    }
+}
+
+/// Sums in `T`, through copies if the operands are narrower.
+unsafe fn run_as<T: Number>(conv: &Conv, result: Role, inputs: &[View<'_>], output: View<'_>) -> Result<()> {
+    // SAFETY: the caller vouches for the views, and the copies have their shapes.
+    unsafe {
+        if output.dtype != T::DTYPE {
+            let copies = inputs.iter().map(|&input| Temporary::copy_of(input, T::DTYPE));
+            let copies: Vec<Temporary> = copies.collect::<Result<_>>()?;
+            let sums = Temporary::new(output.shape().clone(), T::DTYPE)?;
+            run_as::<T>(conv, result, &copies.iter().map(Temporary::view).collect::<Vec<_>>(), sums.view())?;
+            return map::copy(sums.view(), output);
+        }
+        let isa = Isa::current();
+        if T::DTYPE == DType::F32 && winograd::suits(conv) {
+            // Its differences turn an infinity into NaN, so a result that is not finite is computed again.
+            if winograd::run(Problem::new(isa, conv, result, inputs, output))? {
+                return Ok(());
+            }
+        }
+        direct::run(Problem::<T>::new(isa, conv, result, inputs, output))
+    }
+}

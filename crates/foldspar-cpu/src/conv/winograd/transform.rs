@@ -1,0 +1,147 @@
+//! The small matrices that take tiles to and from Winograd's points, applied to a vector of channels at a time.
+
+// Index loops over constant bounds are what the compiler unrolls most surely, which keeps a tile in registers.
+#![allow(clippy::needless_range_loop)]
+
+use std::marker::PhantomData;
+
+use crate::simd::{Isa, Mask, Simd, with_simd};
+
+/// The most rows or columns of a matrix.
+const SIZE: usize = 4;
+
+/// A constant matrix. Unrolled, its zeros and ones cost nothing.
+pub(super) trait Matrix {
+    const ROWS: usize;
+    const COLUMNS: usize;
+    const VALUES: [[f32; SIZE]; SIZE];
+}
+
+/// `Bᵀ`.
+pub(super) struct Input;
+
+impl Matrix for Input {
+    const ROWS: usize = 4;
+    const COLUMNS: usize = 4;
+    const VALUES: [[f32; 4]; 4] = [[1., 0., -1., 0.], [0., 1., 1., 0.], [0., -1., 1., 0.], [0., -1., 0., 1.]];
+}
+
+/// `G`.
+pub(super) struct Filter;
+
+impl Matrix for Filter {
+    const ROWS: usize = 4;
+    const COLUMNS: usize = 3;
+    const VALUES: [[f32; 4]; 4] =
+        [[1., 0., 0., 0.], [0.5, 0.5, 0.5, 0.], [0.5, -0.5, 0.5, 0.], [0., 0., 1., 0.]];
+}
+
+/// `Aᵀ`.
+pub(super) struct Output;
+
+impl Matrix for Output {
+    const ROWS: usize = 2;
+    const COLUMNS: usize = 4;
+    const VALUES: [[f32; 4]; 4] = [[1., 1., 1., 0.], [0., 1., -1., 1.], [0.; 4], [0.; 4]];
+}
+
+pub(super) struct Transposed<M>(PhantomData<M>);
+
+impl<M: Matrix> Matrix for Transposed<M> {
+    const ROWS: usize = M::COLUMNS;
+    const COLUMNS: usize = M::ROWS;
+    const VALUES: [[f32; SIZE]; SIZE] = {
+        let (mut values, mut at) = ([[0.0; SIZE]; SIZE], 0);
+        while at < SIZE * SIZE {
+            values[at / SIZE][at % SIZE] = M::VALUES[at % SIZE][at / SIZE];
+            at += 1;
+        }
+        values
+    };
+}
+
+/// Square tiles: channel `c` of element `e`, counted in row-major order, of tile `t` is at `tiles[t] + elements[e] + c`.
+#[derive(Clone, Copy)]
+pub(super) struct Tiles<'a> {
+    pub first: *mut f32,
+    pub tiles: &'a [isize],
+    pub elements: &'a [isize],
+}
+
+/// Writes `M x Mᵀ` to `to` for the first `count` tiles `x` of `from`. If `M` leads away from the points, it says
+/// whether all that it wrote is finite.
+///
+/// # Safety
+/// The tiles exist, up to the end of the vector that holds the last of `channels`.
+pub(super) unsafe fn apply<M: Matrix>(
+    isa: Isa,
+    from: Tiles<'_>,
+    to: Tiles<'_>,
+    count: usize,
+    channels: usize,
+) -> bool {
+    let (reads, writes) = (&from.elements[..M::COLUMNS * M::COLUMNS], &to.elements[..M::ROWS * M::ROWS]);
+    with_simd!(isa, V => {
+        let mut poison = V::zero();
+        for (&source, &target) in from.tiles[..count].iter().zip(&to.tiles[..count]) {
+            for vector in 0..channels.div_ceil(V::LANES) {
+                let source = from.first.wrapping_offset(source).wrapping_add(vector * V::LANES);
+                let target = to.first.wrapping_offset(target).wrapping_add(vector * V::LANES);
+                // SAFETY: the caller vouches for the tiles.
+                let total = unsafe { tile::<V, M>(source, reads, target, writes) };
+                if M::ROWS < SIZE {
+                    poison = total.mul_add(V::zero(), poison);
+                }
+            }
+        }
+        !poison.is_nan().any()
+    })
+}
+
+/// Transforms one vector of one tile, and gives the sum of the results.
+#[inline(always)]
+unsafe fn tile<V: Simd, M: Matrix>(
+    source: *const f32,
+    reads: &[isize],
+    target: *mut f32,
+    writes: &[isize],
+) -> V {
+    let (mut half, mut total) = ([[V::zero(); SIZE]; SIZE], V::zero());
+    // SAFETY: the caller vouches for the tiles, and the lists have an offset for each element.
+    unsafe {
+        for row in 0..M::COLUMNS {
+            let mut line = [V::zero(); SIZE];
+            for column in 0..M::COLUMNS {
+                line[column] =
+                    V::load(source.wrapping_offset(*reads.get_unchecked(row * M::COLUMNS + column)));
+            }
+            for column in 0..M::ROWS {
+                half[column][row] = dot::<V, M>(column, line);
+            }
+        }
+        for row in 0..M::ROWS {
+            for column in 0..M::ROWS {
+                let value = dot::<V, M>(row, half[column]);
+                value.store(target.wrapping_offset(*writes.get_unchecked(row * M::ROWS + column)));
+                total = total + value;
+            }
+        }
+    }
+    total
+}
+
+/// One row of `M` times `line`.
+#[inline(always)]
+fn dot<V: Simd, M: Matrix>(row: usize, line: [V; SIZE]) -> V {
+    // Adding to -0 changes nothing, so the compiler drops it; adding to +0 would.
+    let mut sum = V::splat(-0.0);
+    for column in 0..M::COLUMNS {
+        sum = match M::VALUES[row][column] {
+            0.0 => sum,
+            1.0 => sum + line[column],
+            -1.0 => sum - line[column],
+            factor => line[column].mul_add(V::splat(factor), sum),
+        };
+    }
+    sum
+}
