@@ -25,7 +25,7 @@ torch.manual_seed(0)
 warnings.simplefilter("ignore")
 
 WIDENED = {torch.uint16: torch.int32, torch.uint32: torch.int64, torch.uint64: torch.int64}
-NAMES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128 uint16 uint32 uint64"
+NAMES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128"
 
 
 def sample(dtype: torch.dtype) -> Tensor:
@@ -34,7 +34,7 @@ def sample(dtype: torch.dtype) -> Tensor:
     return torch.tensor([[0, 1, 40000], [7, 0, -3 if dtype.is_signed else 3_000_000_000]]).to(dtype)
 
 
-TYPES = {name: sample(getattr(torch, name)) for name in NAMES.split()}
+TYPES = {name: sample(getattr(torch, name)) for name in [*NAMES.split(), "uint16", "uint32", "uint64"]}
 TYPES |= {"scalar": torch.tensor(1.5), "empty": torch.zeros(0, 3), "größe/ü": torch.ones(1)}
 
 
@@ -115,7 +115,7 @@ def views() -> dict[str, Tensor]:
 
 
 def trained(optimizer_class: Any, **options: Any) -> dict[str, Any]:
-    """A checkpoint after two steps, and the weights after one more. The loss is the output's sum of squares."""
+    """A checkpoint after two steps, and the weights after one more. The loss is a sum of squares."""
     model, x = nn.Linear(3, 2), rand(4, 3)
     optimizer = optimizer_class(model.parameters(), lr=0.03, **options)
     buffer = io.BytesIO()
