@@ -64,10 +64,7 @@ impl GradOptions {
                 ));
             }
             // A seed can end up, uncopied, as a gradient or as the rows of one.
-            Some(seed) if seed.is_exposed() && self.create_graph => {
-                seed.copy()?.cast(name, output.dtype())?
-            }
-            Some(seed) if self.create_graph => seed.cast(name, output.dtype())?,
+            Some(seed) if self.create_graph => seed.cast(name, output.dtype())?.unaliased()?,
             Some(seed) => seed.snapshot()?.cast(name, output.dtype())?,
         };
         Ok((edge, seed))

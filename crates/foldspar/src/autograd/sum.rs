@@ -101,7 +101,7 @@ impl Sum {
         }
         let total = self.total()?;
         drop(self);
-        kept.add_dense(if total.is_exposed() { total.copy()? } else { total })
+        kept.add_dense(total.unaliased()?)
     }
 
     /// The gradient as one tensor.

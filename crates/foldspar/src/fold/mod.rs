@@ -185,6 +185,8 @@ impl<'a> Fold<'a> {
                     "a 0-dim tensor has no rows; use `unsqueeze(0)`, or `Arg::shared`",
                 ));
             }
+            // The owner of exposed memory may put the next example there before this one is computed.
+            Given::Tensor(tensor) if !shared => Source::Tensor(self.values.intern(tensor.unaliased()?)),
             Given::Tensor(tensor) => Source::Tensor(self.values.intern(tensor)),
         };
         Ok(Input { source, shared })

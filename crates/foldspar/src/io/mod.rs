@@ -23,7 +23,7 @@
 //! |---|---|
 //! | dimensions of a tensor | [`MAX_RANK`](crate::MAX_RANK) |
 //! | a safetensors header, an index of shards, a pickle | 100,000,000 bytes |
-//! | a `.npy` header | 65,536 bytes |
+//! | a `.npy` header, one tensor's entry in a safetensors header | 65,536 bytes |
 //! | instructions in a pickle | 10,000,000 |
 //! | nesting in a `.pt` file | 64 levels |
 //! | the decompressed entries of an archive | [`LoadOptions::max_decompressed`] |

@@ -15,6 +15,9 @@ use crate::{DType, Error, Result, Shape, Tensor};
 
 const METADATA: &str = "__metadata__";
 
+/// The most bytes that describe one tensor. Parsed, a long shape takes several times its text.
+const MAX_ENTRY: usize = 1 << 16;
+
 const TYPES: [(&str, Encoding); 14] = [
     ("BOOL", Encoding::of(DType::Bool)),
     ("U8", Encoding::of(DType::U8)),
@@ -42,6 +45,9 @@ struct Entry {
 
 impl Entry {
     fn parse(text: &str) -> Result<Entry> {
+        if text.len() > MAX_ENTRY {
+            return Err(malformed!("its entry has {} bytes; the limit is {MAX_ENTRY}", text.len()));
+        }
         let fields = Object::parse(text.as_bytes(), "its entry")?;
         let dtype: String = fields.get("dtype", "a string")?;
         let &(_, encoding) = TYPES.iter().find(|(name, _)| *name == dtype).ok_or_else(|| {

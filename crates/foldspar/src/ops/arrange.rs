@@ -87,7 +87,7 @@ impl Tensor {
         // Without sizes of 1, the rank stays within the limit.
         let split = pairs.flat_map(|(times, size)| [(1, times), (size, size)]).filter(|&(_, to)| to != 1);
         let (from, to): (Vec<usize>, Vec<usize>) = split.unzip();
-        named("repeat", || self.reshape(from)?.expand(to)?.contiguous()?.reshape(result))
+        named("repeat", || self.reshape(from)?.expand(to)?.contiguous()?.unaliased()?.reshape(result))
     }
 
     /// [`Tensor::repeat`], with a count of 1 for the leading dimensions that `times` leaves out.

@@ -58,7 +58,9 @@ impl Tensor {
         let mut borders = (0..self.dim()).rev().zip(pairs.iter().copied());
         named("pad", || {
             let PadMode::Constant(value) = mode else {
-                return borders.try_fold(self.clone(), |x, (axis, widths)| x.bordered(axis, widths, mode));
+                return borders
+                    .try_fold(self.clone(), |x, (axis, widths)| x.bordered(axis, widths, mode))?
+                    .unaliased();
             };
             let (mut kept, mut spans) = (self.clone(), vec![Span::WHOLE; self.dim()]);
             for (axis, widths) in borders {

@@ -40,8 +40,8 @@ impl Tensor {
         let size = self.shape()[self.existing_axis("diff", dim)?];
         let program =
             if self.dtype() == DType::Bool { formula!(|a, b| a.ne(b)) } else { formula!(|a, b| a - b) };
-        if n >= size || self.numel() == 0 {
-            return self.narrow(dim, 0, size.saturating_sub(n));
+        if n == 0 || n >= size || self.numel() == 0 {
+            return self.narrow(dim, 0, size.saturating_sub(n))?.unaliased();
         }
         (size - n..size).rev().try_fold(self.clone(), |x, length| {
             x.narrow(dim, 1, length)?.map("diff", Typing::Same, program, &[&x.narrow(dim, 0, length)])

@@ -202,8 +202,14 @@ impl Tensor {
         Ok(Tensor::from_storage(storage, layout, dtype))
     }
 
+    /// This tensor, copied if it is in exposed memory. An operation that promises a new tensor ends with this
+    /// where it might have taken a view instead, which only such memory could give away.
+    pub(crate) fn unaliased(self) -> Result<Tensor> {
+        if self.is_exposed() { self.copy() } else { Ok(self) }
+    }
+
     /// The present values, with no history, where no later write can reach them.
     pub(crate) fn snapshot(&self) -> Result<Tensor> {
-        if self.is_exposed() { self.detach().copy() } else { Ok(self.detach()) }
+        self.detach().unaliased()
     }
 }

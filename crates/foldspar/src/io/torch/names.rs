@@ -105,12 +105,15 @@ pub(super) fn check(pickle: &Pickle<'_>, options: &LoadOptions) -> Result<()> {
         _ => None,
     });
     for (module, name) in unknown {
-        let global = quoted(&format!("{module}.{name}"));
+        let global = || quoted(&format!("{module}.{name}"));
         if module == "torch._utils"
             || module == "torch" && (name.starts_with("float") || name.ends_with("Storage"))
         {
             let kinds = "a sparse, quantised, nested or meta tensor, or a dtype that foldspar lacks";
-            return Err(malformed!("it needs {global}, for {kinds}; save dense tensors of a usual dtype"));
+            return Err(malformed!(
+                "it needs {}, for {kinds}; save dense tensors of a usual dtype",
+                global()
+            ));
         }
         let root = pickle.get(pickle.root);
         if is_model(root) || !options.skip_objects && pickle.values().any(is_model) {
@@ -121,7 +124,10 @@ pub(super) fn check(pickle: &Pickle<'_>, options: &LoadOptions) -> Result<()> {
         }
         if !options.skip_objects {
             let cure = "save tensors and plain values only, or leave such objects out with the option `skip_objects`";
-            return Err(malformed!("its pickle asks for {global}, and pickled code is never run; {cure}"));
+            return Err(malformed!(
+                "its pickle asks for {}, and pickled code is never run; {cure}",
+                global()
+            ));
         }
     }
     Ok(())

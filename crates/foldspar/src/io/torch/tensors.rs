@@ -12,7 +12,7 @@ use super::pickle::{Id, Object, Pickle, Value};
 use crate::io::bytes::Bytes;
 use crate::io::elements::Encoding;
 use crate::io::{malformed, npy, quoted};
-use crate::{Error, Result, Shape, Tensor};
+use crate::{DType, Error, Result, Shape, Tensor};
 
 /// What a pickle says of a storage.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,28 +71,41 @@ pub(super) fn declared<'a>(pickle: &Pickle<'a>) -> Result<IndexMap<&'a str, Decl
 pub(super) struct Storages<'a> {
     bytes: HashMap<&'a str, Bytes>,
     decoded: HashMap<&'a str, (Encoding, Arc<Storage>)>,
+    negated: HashMap<&'a str, Arc<Storage>>,
     big_endian: bool,
 }
 
 impl<'a> Storages<'a> {
     pub fn new(bytes: HashMap<&'a str, Bytes>, big_endian: bool) -> Storages<'a> {
-        Storages { bytes, decoded: HashMap::new(), big_endian }
+        Storages { bytes, decoded: HashMap::new(), negated: HashMap::new(), big_endian }
     }
 
     /// The tensor of `(storage, offset, shape, strides, requires_grad, hooks, [dtype], [flags])`.
     pub fn tensor(&mut self, pickle: &Pickle<'a>, args: &[Id], is_typed: bool) -> Result<Tensor> {
         let (key, encoding, layout) = view(pickle, args, is_typed).ok_or_else(|| invalid("a tensor"))?;
-        let storage = self.storage(key, encoding.big_endian(self.big_endian))?;
-        let tensor = Tensor::within(storage, layout, encoding.dtype)
-            .map_err(|error| malformed!("corrupt: {}", error.message()))?;
         let flags = args.get(6 + usize::from(is_typed));
         let has =
             |flag| matches!(flags.and_then(|&flags| pickle.member(flags, flag)), Some(Value::Bool(true)));
-        let tensor = if has("conj") { tensor.conj()? } else { tensor };
-        if has("neg") && tensor.data.layout.may_overlap() {
-            return Err(malformed!("it is a negated view whose elements overlap; save its `resolve_neg()`"));
+        let mut storage = self.storage(key, encoding.big_endian(self.big_endian))?;
+        if has("neg") {
+            storage = self.negated(key, storage, encoding.dtype)?;
         }
-        if has("neg") { tensor.neg() } else { Ok(tensor) }
+        let tensor = Tensor::within(storage, layout, encoding.dtype)
+            .map_err(|error| malformed!("corrupt: {}", error.message()))?;
+        if has("conj") { tensor.conj() } else { Ok(tensor) }
+    }
+
+    /// foldspar has no negated views. One copy of the storage serves them all, however many the file lists.
+    fn negated(&mut self, key: &'a str, storage: Arc<Storage>, dtype: DType) -> Result<Arc<Storage>> {
+        if dtype == DType::Bool {
+            return Err(invalid("a negated tensor"));
+        }
+        if !self.negated.contains_key(key) {
+            let layout = Layout::contiguous([storage.memory().size() / dtype.element_size()].into());
+            self.negated
+                .insert(key, Tensor::from_storage(storage, layout, dtype).neg()?.data.storage.clone());
+        }
+        Ok(self.negated[key].clone())
     }
 
     fn storage(&mut self, key: &'a str, encoding: Encoding) -> Result<Arc<Storage>> {

@@ -71,6 +71,7 @@ fn a_safetensors_header_must_agree_with_itself_and_the_file() {
         (one("500000000000", "0,1000000000000"), "truncated"),
         (one("4294967296,4294967296", "0,0"), "overflows"),
         (one(&high_rank, "0,2"), "the limit is 64"),
+        (one(&" ".repeat(70_000), "0,2"), "the limit is 65536"),
         (one("-2", "0,4"), "a list of sizes"),
         (one("2", "4,0"), "before its start"),
         (two("a", "2,4"), "appears twice"),

@@ -57,13 +57,16 @@ fn ramp(len: u8) -> (Loan<f32>, Blob) {
     Loan::new((0..len).map(f32::from).collect())
 }
 
+/// A shape, strides, an offset, and what is expected of them.
+type Case<T> = (&'static [usize], &'static [isize], usize, T);
+
 fn strided(strides: &[isize], offset: usize) -> BlobOptions {
     BlobOptions::new().strides(strides.to_vec()).offset(offset)
 }
 
 #[test]
 fn a_blob_is_read_at_any_strides_and_alignment() -> Result<()> {
-    let cases: [(&[usize], &[isize], usize, &[f32]); 5] = [
+    let cases: [Case<&[f32]>; 5] = [
         (&[3], &[3], 1, &[1., 4., 7.]),
         (&[2, 2], &[1, 3], 1, &[1., 4., 2., 5.]),
         (&[3], &[-2], 9, &[9., 7., 5.]),
@@ -91,7 +94,7 @@ fn a_blob_is_read_at_any_strides_and_alignment() -> Result<()> {
 
 #[test]
 fn a_refused_blob_is_deleted_once() {
-    let cases: [(&[usize], &[isize], usize, &str); 6] = [
+    let cases: [Case<&str>; 6] = [
         (&[7], &[1], 0, "outside the 6 elements"),
         (&[], &[], 6, "outside"),
         (&[2], &[-1], 0, "outside"),
@@ -166,6 +169,12 @@ fn new_tensors_never_alias_a_blob() -> Result<()> {
         ("add", |x| x.add(0)),
         ("sum_dim", |x| x.sum_dim(0, true)),
         ("amax", |x| x.amax(0, false)),
+        ("repeat", |x| x.repeat([1, 1])),
+        ("pad", |x| x.pad_with([0, 0], PadMode::Reflect)),
+        ("roll", |x| x.roll(0, 0)),
+        ("flip", |x| x.flip(0)),
+        ("diff", |x| x.diff(0, 1)),
+        ("cumsum", |x| x.cumsum(0)),
         ("state_dict", |x| Param::new(x.clone()).state_dict()?.get("")),
     ];
     plainly(|| {
@@ -193,6 +202,18 @@ fn gradients_ignore_what_the_owner_writes_later() -> Result<()> {
         assert_eq!(autograd::grad(&product, &[&table])?[0], [0., 1.]);
         Ok(())
     })
+}
+
+#[test]
+fn a_fold_keeps_each_example_that_passed_through_one_blob() -> Result<()> {
+    let (loan, blob) = ramp(2);
+    let (x, mut fold) = (Tensor::from_blob(blob, [1, 2])?, foldspar::fold::Fold::new());
+    let double = fold.op("double", |[x]| x.mul(2));
+    let [first] = fold.add(double, [(&x).into()])?;
+    loan.with(|values| values.fill(5.));
+    let [second] = fold.add(double, [x.into()])?;
+    assert_eq!(fold.run(&[first, second])?, [0., 2., 10., 10.]);
+    Ok(())
 }
 
 #[test]
