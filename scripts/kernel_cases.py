@@ -1,7 +1,7 @@
 """Writes PyTorch's answers for each elementwise primitive on awkward numbers, for the CPU kernels' tests.
 
-Each line is `FUNCTION DTYPE VALUES...`. A unary function takes each value of the latest `inputs` line, and a binary
-one each pair from the latest `left` and `right` lines. A complex value is `RE,IM`.
+Each line is `FUNCTION DTYPE VALUES...`. A unary function takes each value of the latest `inputs` line, and
+a binary one each pair from the latest `left` and `right` lines. A complex value is `RE,IM`.
 """
 
 import math
@@ -16,14 +16,25 @@ INF, NAN = math.inf, math.nan
 
 EXACT = "Neg Abs Relu Sign SignBit Floor Ceil Trunc Round"
 ELEMENTARY = (
-    "Sqrt Exp Exp2 Expm1 Log Log2 Log10 Log1p Sigmoid Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh"
+    "Sqrt Exp Exp2 Expm1 Log Log2 Log10 Log1p Sigmoid "
+    "Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh"
 )
 SPECIAL = "Erf Erfc Erfinv Lgamma Digamma I0 I1"
 ORDERED = "Pow Div FloorDiv Remainder Fmod Max Min Eq Lt Le"
 
 REALS = [0.0, -0.0, 1e-20, 0.3, -0.5, 0.999, 1, -1, 1.5, 2.5, -2.5, -3, 7.25, 30, -80, 1e30, INF, -INF, NAN]
 REAL_PAIRS = [0.0, -0.0, 0.1, 1, -1, -2.5, 3, INF, -INF, NAN]
-COMPLEXES = [1e-9 + 1e-9j, 0.3 + 0.4j, -1.5 + 2j, 2 + 0j, complex(2, -0.0), -4 + 0j, complex(-4, -0.0), 3j, 30 - 1j]
+COMPLEXES = [
+    1e-9 + 1e-9j,
+    0.3 + 0.4j,
+    -1.5 + 2j,
+    2 + 0j,
+    complex(2, -0.0),
+    -4 + 0j,
+    complex(-4, -0.0),
+    3j,
+    30 - 1j,
+]
 
 
 def polygamma(orders: Tensor, x: Tensor) -> Tensor:
@@ -53,7 +64,9 @@ def line(name: str, values: Tensor) -> str:
         wide = part.float() if part.dtype in (torch.float16, torch.bfloat16) else part
         return str((wide.long() if wide.dtype == torch.bool else wide).numpy()).removesuffix(".0")
 
-    texts = (f"{text(value.real)},{text(value.imag)}" if value.is_complex() else text(value) for value in values)
+    texts = (
+        f"{text(value.real)},{text(value.imag)}" if value.is_complex() else text(value) for value in values
+    )
     return " ".join([name, str(values.dtype).removeprefix("torch."), *texts])
 
 

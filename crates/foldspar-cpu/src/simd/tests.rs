@@ -46,3 +46,110 @@ fn horizontal_reductions_see_every_lane() {
     }
     Isa::for_each(|isa| with_simd!(isa, V => check::<V>()));
 }
+
+#[rustfmt::skip]
+const AWKWARD: [f32; MAX_LANES] = [
+    0.0, -0.0, 1.0, -1.5, 2.5, 3.5, -0.4, 1e-40, 65519.0, 1e30, -7e-8, 8_388_609.0, f32::INFINITY, f32::NAN, 0.1, -126.0,
+];
+
+/// Compares an operation with its meaning for one lane, on every pair of awkward numbers.
+fn assert_lanewise<V: Simd>(name: &str, vector: impl Fn(V, V) -> V, scalar: impl Fn(f32, f32) -> f32) {
+    let twice = [AWKWARD, AWKWARD].concat();
+    for (a, b) in AWKWARD.chunks(V::LANES).flat_map(|a| twice[1..].windows(V::LANES).map(move |b| (a, b))) {
+        // SAFETY: both slices have a vector's worth of elements.
+        let got = lanes(unsafe { vector(V::load(a.as_ptr()), V::load(b.as_ptr())) });
+        for ((&a, &b), got) in a.iter().zip(b).zip(got) {
+            let want = scalar(a, b);
+            let agrees = got.to_bits() == want.to_bits() || (got.is_nan() && want.is_nan());
+            assert!(agrees, "{name}({a}, {b}) on {:?} is {got}, not {want}", V::ISA);
+        }
+    }
+}
+
+/// Defines a test from rows of a name, an expression on the vectors `a` and `b`, and the same on one lane.
+macro_rules! lanewise_test {
+    ($test:ident, |$a:ident, $b:ident| $($name:literal: $vector:expr, $scalar:expr;)*) => {
+        #[test]
+        #[allow(unused_variables)]
+        fn $test() {
+            fn check<V: Simd>() {
+                $(assert_lanewise::<V>($name, |$a, $b| $vector, |$a, $b| $scalar);)*
+            }
+            Isa::for_each(|isa| with_vector_type!(isa, V => check::<V>()));
+        }
+    };
+}
+
+fn on_bits(a: f32, b: f32, f: impl Fn(u32, u32) -> u32) -> f32 {
+    f32::from_bits(f(a.to_bits(), b.to_bits()))
+}
+
+fn through_halves<V: Simd>(x: V) -> V {
+    let mut halves = [f16::ZERO; MAX_LANES];
+    // SAFETY: no vector is longer than the array.
+    unsafe {
+        x.store_f16(halves.as_mut_ptr());
+        V::load_f16(halves.as_ptr())
+    }
+}
+
+fn through_u16<V: Simd>(x: V) -> V {
+    let mut numbers = [0; MAX_LANES];
+    // SAFETY: no vector is longer than the array.
+    unsafe {
+        x.store_u16_bits(numbers.as_mut_ptr());
+        V::load_u16_bits(numbers.as_ptr())
+    }
+}
+
+lanewise_test! { arithmetic_is_that_of_single_floats, |a, b|
+    "add": a + b, a + b;
+    "sub": a - b, a - b;
+    "mul": a * b, a * b;
+    "div": a / b, a / b;
+    "neg": -a, -a;
+    "abs": a.abs(), a.abs();
+    "sqrt": a.sqrt(), a.sqrt();
+    "mul_add": a.mul_add(V::splat(0.5), b), a.mul_add(0.5, b);
+}
+
+lanewise_test! { extremes_give_the_second_operand_for_nan, |a, b|
+    "max": a.max(b), if a > b { a } else { b };
+    "min": a.min(b), if a < b { a } else { b };
+}
+
+lanewise_test! { rounding_is_that_of_single_floats, |a, b|
+    "round": a.round(), a.round_ties_even();
+    "floor": a.floor(), a.floor();
+    "trunc": a.trunc(), a.trunc();
+}
+
+lanewise_test! { scaling_reaches_denormals_and_infinity, |a, b|
+    "down": a.scale(V::splat(-140.0)), (f64::from(a) * f64::from_bits((1023 - 140) << 52)) as f32;
+    "up": a.scale(V::splat(129.0)), (f64::from(a) * f64::from_bits((1023 + 129) << 52)) as f32;
+}
+
+lanewise_test! { comparisons_are_false_for_nan, |a, b|
+    "eq": V::select(a.eq(b), a, -b), if a == b { a } else { -b };
+    "lt": V::select(a.lt(b), a, -b), if a < b { a } else { -b };
+    "le": V::select(a.le(b), a, -b), if a <= b { a } else { -b };
+    "masks": V::select(!a.lt(b) & a.le(b) | b.is_nan(), a, -b), if a == b || b.is_nan() { a } else { -b };
+}
+
+lanewise_test! { bits_are_those_of_single_words, |a, b|
+    "and": a & b, on_bits(a, b, |a, b| a & b);
+    "or": a | b, on_bits(a, b, |a, b| a | b);
+    "xor": a ^ b, on_bits(a, b, |a, b| a ^ b);
+    "add_bits": a.add_bits(b), on_bits(a, b, u32::wrapping_add);
+    "sub_bits": a.sub_bits(b), on_bits(a, b, u32::wrapping_sub);
+    "high product": a.mul_wide_bits(b).0, on_bits(a, b, |a, b| ((u64::from(a) * u64::from(b)) >> 32) as u32);
+    "low product": a.mul_wide_bits(b).1, on_bits(a, b, u32::wrapping_mul);
+    "shl_bits": a.shl_bits(5), on_bits(a, b, |a, _| a << 5);
+    "shr_bits": a.shr_bits(5), on_bits(a, b, |a, _| a >> 5);
+    "int_bits_to_float": a.int_bits_to_float(), a.to_bits() as i32 as f32;
+    "u16": through_u16(a.shr_bits(16)), on_bits(a, b, |a, _| a >> 16);
+}
+
+lanewise_test! { halves_round_to_nearest, |a, b|
+    "f16": through_halves(a), f16::from_f32(a).to_f32();
+}
