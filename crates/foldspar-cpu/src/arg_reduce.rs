@@ -18,6 +18,9 @@ const GRAIN: usize = 1 << 15;
 /// The most lines of a bundle.
 const WIDEST: usize = 512;
 
+/// The most neighbouring elements that are looked through one by one.
+const LONGEST_RUN: usize = 256;
+
 /// # Safety
 /// As for [`Backend::run`](foldspar_core::Backend::run).
 pub(crate) unsafe fn run(largest: bool, axis: usize, x: View<'_>, values: View<'_>, indices: View<'_>) {
@@ -27,7 +30,7 @@ pub(crate) unsafe fn run(largest: bool, axis: usize, x: View<'_>, values: View<'
     let (isa, lane) = (Isa::current(), lane_type(x.dtype));
     let capacity = SCRATCH_BYTES / lane.element_size();
     let lines = Lines::new([x, values, indices], axis, |direction| match direction {
-        Direction::Across => (capacity / x.shape()[axis]).min(WIDEST),
+        Direction::Across => (capacity / x.shape()[axis].min(LONGEST_RUN)).min(WIDEST),
         Direction::Down => WIDEST,
     });
     let Lines { direction, length, width, .. } = lines;
@@ -38,7 +41,8 @@ pub(crate) unsafe fn run(largest: bool, axis: usize, x: View<'_>, values: View<'
         direction,
         fold: Fold::new(isa, lane, if largest { Binary::Max } else { Binary::Min }, direction),
         length,
-        run: if direction == Direction::Across { 256 } else { (capacity / width).min(32) }.min(length),
+        run: if direction == Direction::Across { LONGEST_RUN } else { (capacity / width).min(32) }
+            .min(length),
     };
     let bundle: unsafe fn(&Search, [Grid; 3], usize) = with_type!(ordered lane, T => Search::bundle::<T>);
     pool::split(lines.count(), GRAIN.div_ceil(width * length), |bundles| {

@@ -48,17 +48,14 @@ unsafe fn run_any(op: &Op, inputs: &[View<'_>], outputs: &[View<'_>]) -> Result<
             Op::IndexSelect { axis } => {
                 index::check(inputs[1], inputs[0], axis)?;
                 let layout = &index::spread(inputs[1], axis, output);
-                index::gather(axis, inputs[0], View { layout, ..inputs[1] }, output);
+                index::gather(axis, inputs[0], View { layout, ..inputs[1] }, output)?;
             }
             Op::IndexUpdate { axis, combine } => {
                 index::check(inputs[1], inputs[0], axis)?;
                 let layout = &index::spread(inputs[1], axis, inputs[2]);
                 index::scatter(axis, combine, [inputs[0], View { layout, ..inputs[1] }, inputs[2]], output)?;
             }
-            Op::Gather { axis } => {
-                index::check(inputs[1], inputs[0], axis)?;
-                index::gather(axis, inputs[0], inputs[1], output);
-            }
+            Op::Gather { axis } => index::gather(axis, inputs[0], inputs[1], output)?,
             Op::Scatter { axis, combine } => {
                 index::check(inputs[1], inputs[0], axis)?;
                 index::scatter(axis, combine, [inputs[0], inputs[1], inputs[2]], output)?;

@@ -50,12 +50,15 @@ pub(crate) unsafe fn check(index: View<'_>, x: View<'_>, axis: usize) -> Result<
         // The first culprit of all, whichever thread found one.
         let mut all = (0..nest.count()).map(|visit| read(nest.offset(visit, 0)));
         let culprit = all.find(|&index| index as u64 >= size as u64).unwrap_or(highest as i64);
-        let fit = if size == 0 { "it is empty".into() } else { format!("use 0 to {}", size - 1) };
-        Err(Error::index(
-            "index",
-            format!("index {culprit} is out of range for dimension {axis} of {}; {fit}", x.shape()),
-        ))
+        Err(out_of_range(culprit, x, axis))
     })
+}
+
+#[cold]
+fn out_of_range(index: i64, x: View<'_>, axis: usize) -> Error {
+    let shape = x.shape();
+    let fit = shape[axis].checked_sub(1).map_or("it is empty".into(), |last| format!("use 0 to {last}"));
+    Error::index("index", format!("index {index} is out of range for dimension {axis} of {shape}; {fit}"))
 }
 
 /// The innermost loop over the grid of indices. `table` is the operand that is indexed, and `list` has the shape of
@@ -119,40 +122,54 @@ impl Row {
     }
 }
 
-/// `torch.gather`.
+/// `torch.gather`. It checks each index as it reads it, since the index is as large as the output.
 ///
 /// # Safety
-/// As for [`Backend::run`](foldspar_core::Backend::run), and the index has passed [`check`].
-pub(crate) unsafe fn gather(axis: usize, x: View<'_>, index: View<'_>, output: View<'_>) {
-    unsafe fn elements<T: Element>(row: Row) {
-        // SAFETY: the indices are in range.
-        unsafe { row.each::<T>(|from, to| to.write(from.read())) }
+/// As for [`Backend::run`](foldspar_core::Backend::run).
+pub(crate) unsafe fn gather(axis: usize, x: View<'_>, index: View<'_>, output: View<'_>) -> Result<()> {
+    /// Stops at an index that is not below `size`, and gives it.
+    unsafe fn elements<T: Element>(row: Row, size: usize) -> Result<(), i64> {
+        let Row { mut index, mut table, mut list, len } = row;
+        for _ in 0..len {
+            // SAFETY: the column is in the row, and the index is in range before it is used.
+            unsafe {
+                let at = index.first.cast::<i64>().read();
+                if at as u64 >= size as u64 {
+                    return Err(at);
+                }
+                list.first.cast::<T>().write(table.at(at as usize, 0).first.cast::<T>().read());
+            }
+            (index, table, list) = (index.at(0, 1), table.at(0, 1), list.at(0, 1));
+        }
+        Ok(())
     }
     if output.shape().contains(&0) {
-        return;
+        return Ok(());
     }
     let (first, nest) = Row::first([index, x, output], axis, 0..output.layout.rank());
-    let copy = Kernel::convert(Isa::current(), x.dtype, x.dtype);
-    let elements: unsafe fn(Row) = with_element!(x.dtype, T => elements::<T>);
-    let run = |row: Row| {
-        // SAFETY: the indices are in range, and no other thread has this part of the output.
-        unsafe {
-            if row.has_one_index() {
-                copy.run(&row.list, [&row.table.at(row.index(0), 0)], [1, row.len]);
-            } else {
-                elements(row);
-            }
+    let (copy, size) = (Kernel::convert(Isa::current(), x.dtype, x.dtype), x.shape()[axis]);
+    let elements: unsafe fn(Row, usize) -> Result<(), i64> = with_element!(x.dtype, T => elements::<T>);
+    // SAFETY: a row is copied only if its index is in range, and no other thread has this part of the output.
+    let run = |row: Row| unsafe {
+        if row.has_one_index() && row.index(0) < size {
+            copy.run(&row.list, [&row.table.at(row.index(0), 0)], [1, row.len]);
+            return Ok(());
         }
+        elements(row, size)
     };
-    if nest.depth() == 0 {
+    let outcome = if nest.depth() == 0 {
         let steps = [first.index.col, first.table.col, first.list.col];
         let part = |start: usize| first.offset(steps.map(|step| step * start as isize));
-        pool::split(first.len, GRAIN, |cols| run(Row { len: cols.len(), ..part(cols.start) }));
+        pool::try_split(first.len, GRAIN, |cols| run(Row { len: cols.len(), ..part(cols.start) }))
     } else {
-        pool::split(nest.count(), GRAIN.div_ceil(first.len), |rows| {
-            nest.visit(rows, |at| run(first.offset(at)))
-        });
-    }
+        pool::try_split(nest.count(), GRAIN.div_ceil(first.len), |rows| {
+            let mut outcome = Ok(());
+            nest.visit(rows, |at| outcome = outcome.and(run(first.offset(at))));
+            outcome
+        })
+    };
+    // SAFETY: the caller vouches for the index. `check` names the first culprit, whichever a thread met.
+    outcome.or_else(|culprit| unsafe { check(index, x, axis) }.and(Err(out_of_range(culprit, x, axis))))
 }
 
 /// `torch.scatter`, in order.

@@ -8,6 +8,7 @@ use foldspar_core::op::Distribution;
 use foldspar_core::{DType, View};
 
 use crate::generate::{BATCH, generate};
+use crate::simd::lanewise::{self, Pair};
 use crate::simd::{Isa, MAX_LANES, Simd, math, with_simd};
 
 const MULTIPLIERS: [u32; 2] = [0xd251_1f53, 0xcd9e_8d57];
@@ -51,6 +52,21 @@ fn digits(dtype: DType) -> u32 {
         DType::F16 => half::f16::MANTISSA_DIGITS,
         DType::BF16 => half::bf16::MANTISSA_DIGITS,
         _ => f32::MANTISSA_DIGITS,
+    }
+}
+
+/// Turns uniform numbers into normal ones, in place.
+///
+/// # Safety
+/// Both places hold a value, which need not be aligned.
+#[inline(always)]
+unsafe fn box_muller<V: lanewise::Lanewise>(a: *mut V, b: *mut V) {
+    // SAFETY: the caller vouches for the places.
+    unsafe {
+        let radius = (V::splat(-2.0) * math::log(V::splat(1.0) - a.read_unaligned())).sqrt();
+        let angle = V::splat(std::f32::consts::TAU) * b.read_unaligned();
+        a.write_unaligned(radius * math::cos(angle));
+        b.write_unaligned(radius * math::sin(angle));
     }
 }
 
@@ -133,15 +149,10 @@ impl Philox {
             for (at, &[a, b]) in out.as_chunks().0.iter().enumerate() {
                 (planes[0][at], planes[1][at]) = (a, b);
             }
-            for at in (0..BATCH / 2).step_by(V::LANES) {
+            for at in (0..BATCH / 2).step_by(2 * V::LANES) {
                 let (a, b) = (planes[0][at..].as_mut_ptr(), planes[1][at..].as_mut_ptr());
-                // SAFETY: the planes are a whole number of vectors.
-                unsafe {
-                    let radius = (V::splat(-2.0) * math::log(V::splat(1.0) - V::load(a))).sqrt();
-                    let angle = V::splat(std::f32::consts::TAU) * V::load(b);
-                    (radius * math::cos(angle)).store(a);
-                    (radius * math::sin(angle)).store(b);
-                }
+                // SAFETY: the planes are a whole number of pairs of vectors.
+                unsafe { box_muller::<Pair<V>>(a.cast(), b.cast()) };
             }
             for (at, pair) in out.as_chunks_mut().0.iter_mut().enumerate() {
                 *pair = [planes[0][at], planes[1][at]];

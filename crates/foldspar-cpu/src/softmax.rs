@@ -26,7 +26,8 @@ pub(crate) unsafe fn forward(axis: usize, log: bool, x: View<'_>, output: View<'
             bundle.fold(Binary::Max, largest, x);
             bundle.binary(Binary::Sub, out, x, largest);
             let powers = if log { spare } else { out };
-            bundle.kernel(Unary::Exp).run(&powers, [&out], bundle.extent);
+            let upcoming = [x.end(bundle.extent), out.end(bundle.extent)];
+            bundle.kernel(Unary::Exp).run_before(upcoming, &powers, [&out], bundle.extent);
             bundle.fold(Binary::Add, total, powers);
             let totals = Grid::dense(total.first, bundle.width, bundle.lane.element_size());
             if log {

@@ -1,13 +1,12 @@
 //! Small calls of one kernel, whose time would otherwise go to planning.
 
-use foldspar_core::op::{Map, Step};
+use foldspar_core::op::{Map, Step, Value};
 use foldspar_core::{DType, View};
 
-use super::{GRAIN, cost, kernel, value_type};
+use super::tiling::SHORTEST_ROW;
+use super::{GRAIN, Operand, cost, operand, value_type};
 use crate::simd::Isa;
 use crate::tile::{Grid, Kernel, Slot};
-
-const MAX_STEPS: usize = 4;
 
 /// Runs `map` if it is small and one kernel can do it all, and gives what [`Kernel::run`] does.
 ///
@@ -15,66 +14,81 @@ const MAX_STEPS: usize = 4;
 /// As for [`Backend::run`](foldspar_core::Backend::run).
 #[inline]
 pub(super) unsafe fn run(isa: Isa, map: &Map, inputs: &[View<'_>], outputs: &[View<'_>]) -> Option<bool> {
-    let (&[output], &[result]) = (outputs, map.program.results()) else { return None };
-    let (&last, earlier) = map.program.steps().split_last()?;
-    let dtype = value_type(map);
-    if earlier.len() >= MAX_STEPS || usize::from(result) != earlier.len() || output.dtype != dtype {
-        return None;
-    }
-    let sizes: &[usize] = output.shape();
-    let extent = match *sizes {
-        [cols] => [1, cols],
-        [rows, cols] => [rows, cols],
-        _ => [1, sizes.iter().product()],
+    let ([output], &[result]) = (outputs, map.program.results()) else { return None };
+    let (sizes, step) = (&**output.shape(), *map.program.steps().get(usize::from(result))?);
+    let (rows, cols) = match *sizes {
+        [cols] => (1, cols),
+        [rows, cols] if rows == 1 || cols >= SHORTEST_ROW => (rows, cols),
+        _ => (1, sizes.iter().product()),
     };
-    if !(1..=GRAIN).contains(&(extent[0] * extent[1]).saturating_mul(cost(last))) {
+    if !(1..=GRAIN).contains(&(rows * cols)) || rows * cols * cost(step) > GRAIN {
         return None;
     }
-    let out = grid(output, sizes, extent[1], dtype).filter(|out| out.col != 0 || extent[1] == 1)?;
+    let dtype = value_type(map);
+    let call = Direct { map, inputs, dtype, size: dtype.element_size() as isize, sizes, cols };
+    let out = call.grid(output).filter(|out| out.col != 0 || cols == 1)?;
+    let (mut first, mut second) = (Slot::default(), Slot::default());
+    let (a, b, kernel) = match step {
+        Step::Binary(op, a, b) => {
+            (call.leaf(a, &mut first)?, call.leaf(b, &mut second)?, Kernel::binary(isa, map.compute, op))
+        }
+        Step::Unary(op, a) => (call.leaf(a, &mut first)?, out, Kernel::unary(isa, map.compute, op)),
+        _ => (call.leaf(result, &mut first)?, out, Kernel::convert(isa, dtype, dtype)),
+    };
+    // SAFETY: `grid` has checked each view's type and steps, and the caller vouches for the rest.
+    Some(unsafe { kernel.run(&out, [&a, &b], [rows, cols]) })
+}
 
-    let mut slots = [Slot::default(); MAX_STEPS];
-    let mut grids = [out; MAX_STEPS];
-    let (mut inputs, mut scalars) = (inputs.iter(), map.scalars.iter().peekable());
-    let computed = kernel(isa, map.compute, last);
-    let leaves = if computed.is_some() { earlier } else { map.program.steps() };
-    for ((&step, value), slot) in leaves.iter().zip(&mut grids).zip(&mut slots) {
-        let number = match step {
-            Step::Operand(at) => match scalars.next_if(|(slot, _)| *slot == at) {
-                Some(&(_, number)) => number,
-                None => {
-                    *value = grid(*inputs.next()?, sizes, extent[1], dtype)?;
-                    continue;
-                }
+struct Direct<'a> {
+    map: &'a Map,
+    inputs: &'a [View<'a>],
+    dtype: DType,
+    size: isize,
+    /// The shape of the output.
+    sizes: &'a [usize],
+    cols: usize,
+}
+
+impl Direct<'_> {
+    /// A value that needs no computing. A number is kept in `slot`.
+    #[inline(always)]
+    fn leaf(&self, value: Value, slot: &mut Slot) -> Option<Grid> {
+        let number = match *self.map.program.steps().get(usize::from(value))? {
+            Step::Operand(at) => match operand(self.map, at) {
+                Operand::Input(input) => return self.grid(self.inputs.get(input)?),
+                Operand::Number(number) => *number,
             },
             Step::Constant(number) => number.into(),
             _ => return None,
         };
-        *slot = Slot::new(number, dtype);
-        *value = slot.grid();
+        *slot = Slot::new(number, self.dtype);
+        Some(slot.grid())
     }
-    let (kernel, reads) =
-        computed.unwrap_or_else(|| (Kernel::convert(isa, dtype, dtype), [earlier.len(); 3]));
-    // SAFETY: `grid` has checked each view's type and steps, and the caller vouches for the rest.
-    Some(unsafe { kernel.run(&out, reads.map(|value| &grids[value]), extent) })
-}
 
-/// `view`, broadcast to `sizes`, as a grid of `cols` columns that kernels for `dtype` read at full speed.
-#[inline(always)]
-fn grid(view: View<'_>, sizes: &[usize], cols: usize, dtype: DType) -> Option<Grid> {
-    const SHORTEST_ROW: usize = 8;
-    if view.dtype != dtype {
-        return None;
-    }
-    let (first, size) = (view.first(), dtype.element_size() as isize);
-    let (row, col) = match (&**view.shape(), &*view.layout.strides) {
-        ([] | [1], _) => (0, 0),
-        (&[_], &[1]) if sizes.len() <= 2 => (0, 1),
-        (&[rows, width], &[row, col]) if sizes.len() == 2 && (col == 1 || width == 1) => {
-            (if rows == 1 { 0 } else { row }, isize::from(width > 1))
+    /// `view`, broadcast to the output, if kernels can use it as it lies.
+    #[inline(always)]
+    fn grid(&self, view: &View<'_>) -> Option<Grid> {
+        if view.dtype != self.dtype {
+            return None;
         }
-        (shape, _) if sizes.len() > 2 && shape == sizes && view.layout.is_contiguous() => (0, 1),
-        _ => return None,
-    };
-    let is_slow = cols < SHORTEST_ROW && matches!(sizes, [(2..), _]) && row != col * cols as isize;
-    (!is_slow).then_some(Grid { first, row: row * size, col: col * size })
+        let has_rows = matches!(*self.sizes, [.., cols] if cols == self.cols) && self.sizes.len() <= 2;
+        let (row, col) = match (&**view.shape(), &*view.layout.strides) {
+            (&[2..=usize::MAX], &[1]) if has_rows => (0, 1),
+            (&[rows, cols], &[row, col]) if has_rows && (col == 1 || cols == 1) => {
+                (if rows == 1 { 0 } else { row }, isize::from(cols > 1))
+            }
+            _ => (0, self.flat_step(view)?),
+        };
+        Some(Grid { first: view.first(), row: row * self.size, col: col * self.size })
+    }
+
+    /// The step of a view that is one element, or is one row with no gaps.
+    #[inline(never)]
+    fn flat_step(&self, view: &View<'_>) -> Option<isize> {
+        match view.shape().numel() {
+            1 => Some(0),
+            count => (count == self.cols && **view.shape() == *self.sizes && view.layout.is_contiguous())
+                .then_some(1),
+        }
+    }
 }

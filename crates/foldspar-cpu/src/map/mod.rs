@@ -23,7 +23,7 @@ const GRAIN: usize = 1 << 16;
 
 /// # Safety
 /// As for [`Backend::run`](foldspar_core::Backend::run).
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn run(map: &Map, inputs: &[View<'_>], outputs: &[View<'_>]) -> Result<()> {
     let isa = Isa::current();
     // SAFETY: the conditions are the same.
@@ -78,25 +78,44 @@ fn division_by_zero() -> Error {
 }
 
 /// The type that values have between steps. A program that only copies does not widen.
-#[inline]
+#[inline(always)]
 fn value_type(map: &Map) -> DType {
     if map.program.steps().len() == map.program.operands() { map.compute } else { lane_type(map.compute) }
 }
 
+/// What fills an operand slot.
+enum Operand<'a> {
+    /// The input in this position.
+    Input(usize),
+    Number(&'a Scalar),
+}
+
+#[inline(always)]
+fn operand(map: &Map, slot: u8) -> Operand<'_> {
+    let mut input = usize::from(slot);
+    for (taken, number) in &map.scalars {
+        if *taken == slot {
+            return Operand::Number(number);
+        }
+        input -= usize::from(*taken < slot);
+    }
+    Operand::Input(input)
+}
+
 /// The kernel of a step that computes, and the values that it reads. Those that it lacks repeat the last.
-#[inline]
+#[inline(always)]
 fn kernel(isa: Isa, compute: DType, step: Step) -> Option<(Kernel, [usize; 3])> {
-    let (kernel, reads) = match step {
+    let (kernel, [a, b, c]) = match step {
         Step::Operand(_) | Step::Constant(_) => return None,
         Step::Unary(op, a) => (Kernel::unary(isa, compute, op), [a, a, a]),
         Step::Binary(op, a, b) => (Kernel::binary(isa, compute, op), [a, b, b]),
         Step::Select(test, a, b) => (Kernel::select(isa, compute), [test, a, b]),
     };
-    Some((kernel, reads.map(usize::from)))
+    Some((kernel, [a.into(), b.into(), c.into()]))
 }
 
 /// Roughly how many additions a step is worth.
-#[inline]
+#[inline(always)]
 fn cost(step: Step) -> usize {
     use {Binary::*, Unary::*};
     match step {

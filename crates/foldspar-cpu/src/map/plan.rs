@@ -10,7 +10,7 @@ use foldspar_core::op::{Map, Step};
 use foldspar_core::{DType, Result, Scalar, View};
 use smallvec::SmallVec;
 
-use super::{GRAIN, Tiling, cost, division_by_zero, kernel, value_type};
+use super::{GRAIN, Operand, Tiling, cost, division_by_zero, kernel, operand, value_type};
 use crate::pool;
 use crate::scratch::{SCRATCH_BYTES, with_scratch};
 use crate::simd::Isa;
@@ -82,29 +82,20 @@ impl<'a> Plan<'a> {
     }
 
     unsafe fn compute_uniforms(&mut self, inputs: &[View<'_>]) -> Result<()> {
-        let mut scalars = self.map.scalars.iter().peekable();
-        let mut next_input = 0;
         for (at, &step) in self.map.program.steps().iter().enumerate() {
             let mut value = Value { source: at, is_uniform: true, input: None, place: None };
             let mut slot = Slot::default();
             match step {
                 Step::Constant(number) => slot = Slot::new(Scalar::Float(number), self.dtype),
-                Step::Operand(_) => match scalars.next_if(|(operand, _)| usize::from(*operand) == at) {
-                    Some(&(_, number)) => slot = Slot::new(number, self.dtype),
-                    None => {
-                        value = Value {
-                            is_uniform: self.tiling.is_uniform(next_input),
-                            input: Some(next_input),
-                            ..value
-                        };
+                Step::Operand(at) => match operand(self.map, at) {
+                    Operand::Number(&number) => slot = Slot::new(number, self.dtype),
+                    Operand::Input(input) => {
+                        (value.is_uniform, value.input) = (self.tiling.is_uniform(input), Some(input));
                         if value.is_uniform {
-                            let convert = Kernel::convert(self.isa, inputs[next_input].dtype, self.dtype);
+                            let convert = Kernel::convert(self.isa, inputs[input].dtype, self.dtype);
                             // SAFETY: the input is not empty, and a slot holds any element.
-                            unsafe {
-                                convert.run(&slot.grid_mut(), [&self.tiling.grids[next_input]], [1, 1])
-                            };
+                            unsafe { convert.run(&slot.grid_mut(), [&self.tiling.grids[input]], [1, 1]) };
                         }
-                        next_input += 1;
                     }
                 },
                 Step::Select(test, a, b) if self.values[usize::from(test)].is_uniform => {
@@ -161,8 +152,8 @@ impl<'a> Plan<'a> {
             if out >= self.first_register() {
                 self.free.push(out);
             }
-            if let Some((kernel, reads)) = kernel(self.isa, self.map.compute, step) {
-                let args = reads.map(|read| self.place(read));
+            if let Some((kernel, [a, b, c])) = kernel(self.isa, self.map.compute, step) {
+                let args = [self.place(a), self.place(b), self.place(c)];
                 self.calls.push(Call { kernel, out, args });
                 self.cost += cost(step);
             } else if let Some(input) = input.filter(|&input| input != out) {
@@ -214,7 +205,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Where a value is read. Going backward, the first to ask is its last reader, so its register is taken here.
-    #[inline]
+    #[inline(always)]
     fn place(&mut self, value: usize) -> Place {
         let at = self.values[value].source;
         if self.values[at].is_uniform {
@@ -239,20 +230,24 @@ impl<'a> Plan<'a> {
     #[inline]
     pub unsafe fn run(&self) -> Result<()> {
         let size = self.dtype.element_size();
+        // The crossing of long rows and long columns is worth a trip through the second-level cache.
+        let is_large = self.tiling.is_crossed && self.tiling.extent.iter().all(|&side| side >= 256);
+        let budget = if is_large { 16 * SCRATCH_BYTES } else { SCRATCH_BYTES };
         let capacity = match self.registers {
             0 if !self.tiling.is_crossed => LARGEST_TILE,
-            registers => (SCRATCH_BYTES / size / registers.max(2) / 64).max(1) * 64,
+            registers => (budget / size / registers.max(2) / 64).max(1) * 64,
         };
-        let tile = self.tiling.tile(capacity);
-        let counts = [0, 1].map(|side| self.tiling.extent[side].div_ceil(tile[side]));
+        let (tile, [rows, cols]) = (self.tiling.tile(capacity), self.tiling.extent);
+        let counts = [rows.div_ceil(tile[0]), cols.div_ceil(tile[1])];
         let grain = GRAIN.div_ceil(tile[0] * tile[1] * self.cost);
         pool::try_split(self.tiling.outer.count() * counts[0] * counts[1], grain, |tiles| {
             with_scratch(self.registers * capacity * size, |scratch| {
-                let mut grids = SmallVec::<[Grid; 48]>::from_slice(&self.tiling.grids);
-                grids.extend(self.uniforms.iter().map(Slot::grid));
-                let register =
-                    |at: usize| Grid::dense(scratch.wrapping_add(at * capacity * size), tile[1], size);
-                grids.extend((0..self.registers).map(register));
+                let mut grids = SmallVec::<[Grid; 48]>::new();
+                self.tiling.grids.iter().for_each(|&grid| grids.push(grid));
+                self.uniforms.iter().for_each(|slot| grids.push(slot.grid()));
+                for register in 0..self.registers {
+                    grids.push(Grid::dense(scratch.wrapping_add(register * capacity * size), tile[1], size));
+                }
                 // SAFETY: each register holds a tile, and no other thread has these tiles of the outputs.
                 unsafe { self.run_tiles(&mut grids, tile, counts, tiles) }
             })?
@@ -274,9 +269,12 @@ impl<'a> Plan<'a> {
                 grid.first = whole.at(row, col).offset(outer.offset(rectangle, view)).first;
             }
             let extent = [tile[0].min(rows - row), tile[1].min(cols - col)];
-            for call in self.calls.iter().rev() {
+            let upcoming = [grids[0].end(extent), grids[views.len() - 1].end(extent)];
+            for &Call { kernel, out, args: [a, b, c] } in self.calls.iter().rev() {
                 // SAFETY: `list_calls` gave arithmetic kernels only places of their type that they can use.
-                if !unsafe { call.kernel.run(&grids[call.out], call.args.map(|arg| &grids[arg]), extent) } {
+                if !unsafe {
+                    kernel.run_before(upcoming, &grids[out], [&grids[a], &grids[b], &grids[c]], extent)
+                } {
                     return Err(division_by_zero());
                 }
             }

@@ -7,10 +7,7 @@ use crate::nest::{Nest, Offsets, step};
 use crate::tile::Grid;
 
 /// Rows shorter than this waste most of a vector, so the loop around them becomes the inner one.
-const SHORTEST_ROW: usize = 8;
-
-/// The rows of a tile when some operand lies the other way: enough to use whole cache lines of it.
-const CROSSED_ROWS: usize = 32;
+pub(super) const SHORTEST_ROW: usize = 8;
 
 /// The inputs and then the outputs of a map, as equal stacks of rectangles.
 pub(super) struct Tiling {
@@ -80,8 +77,13 @@ impl Tiling {
         if rows * cols <= capacity {
             return self.extent;
         }
-        let fewest_rows = if self.is_crossed { rows.min(CROSSED_ROWS).min(capacity / 16) } else { 1 };
-        let tile_cols = cols.min(capacity / fewest_rows / 16 * 16);
+        if !self.is_crossed {
+            return [(capacity / cols).max(1), cols.min(capacity)];
+        }
+        // Enough rows to use whole cache lines of an operand that lies the other way, and an odd number of lines in
+        // each, so that the rows of a register fall in different cache sets.
+        let fewest_rows = rows.min((capacity / 512).clamp(32, 64)).min(capacity / 16);
+        let tile_cols = cols.min(((capacity / fewest_rows / 16 - 1) | 1) * 16);
         [rows.min(capacity / tile_cols), tile_cols]
     }
 }

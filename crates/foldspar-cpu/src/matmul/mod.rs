@@ -11,7 +11,7 @@
 //! the number of threads, nor on whether a weight has been packed yet.
 
 mod blocked;
-mod cache;
+pub(crate) mod cache;
 mod copy;
 mod dots;
 mod kernels;

@@ -5,7 +5,8 @@
 
 use std::f32::consts::{FRAC_1_PI, LN_2, LOG2_E, PI};
 
-use super::{Isa, MAX_LANES, Mask, Simd};
+use super::lanewise::Lanewise;
+use super::{Isa, Mask};
 
 /// Added to a number below 2^22, this rounds it to a whole one, which the low bits of the sum then hold.
 const ROUNDER: f32 = 12_582_912.0;
@@ -14,7 +15,7 @@ const ROUNDER: f32 = 12_582_912.0;
 const LN_2_PARTS: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
 
 #[inline(always)]
-fn polynomial<V: Simd, const N: usize>(x: V, coefficients: [f32; N]) -> V {
+fn polynomial<V: Lanewise, const N: usize>(x: V, coefficients: [f32; N]) -> V {
     let mut sum = V::splat(coefficients[N - 1]);
     for &coefficient in coefficients[..N - 1].iter().rev() {
         sum = sum.mul_add(x, V::splat(coefficient));
@@ -24,41 +25,48 @@ fn polynomial<V: Simd, const N: usize>(x: V, coefficients: [f32; N]) -> V {
 
 /// NaN stays.
 #[inline(always)]
-fn clamp<V: Simd>(x: V, low: f32, high: f32) -> V {
+fn clamp<V: Lanewise>(x: V, low: f32, high: f32) -> V {
     V::splat(low).max(V::splat(high).min(x))
+}
+
+/// The greater number, or NaN if either is.
+#[inline(always)]
+pub fn maximum<V: Lanewise>(a: V, b: V) -> V {
+    V::select(a.eq(a), a.max(b), a)
+}
+
+/// The lesser number, or NaN if either is.
+#[inline(always)]
+pub fn minimum<V: Lanewise>(a: V, b: V) -> V {
+    V::select(a.eq(a), a.min(b), a)
 }
 
 /// `(e^r - 1 - r) / r^2`, for `|r| <= ln(2) / 2`.
 #[inline(always)]
-fn exp_tail<V: Simd>(r: V) -> V {
+fn exp_tail<V: Lanewise>(r: V) -> V {
     polynomial(r, [0.499_999_97, 0.166_665_46, 0.041_667_435, 0.008_366_259, 0.001_387_064_7])
 }
 
 #[inline(always)]
-fn exp_near_zero<V: Simd>(r: V) -> V {
+fn exp_near_zero<V: Lanewise>(r: V) -> V {
     exp_tail(r).mul_add(r, V::splat(1.0)).mul_add(r, V::splat(1.0))
 }
 
 /// `n + ROUNDER` and `r`, where `x = n ln 2 + r`.
 #[inline(always)]
-fn split_by_ln_2<V: Simd>(x: V) -> (V, V) {
+fn split_by_ln_2<V: Lanewise>(x: V) -> (V, V) {
     let rounded = x.mul_add(V::splat(LOG2_E), V::splat(ROUNDER));
     let n = rounded - V::splat(ROUNDER);
     (rounded, n.mul_add(V::splat(-LN_2_PARTS[1]), n.mul_add(V::splat(-LN_2_PARTS[0]), x)))
 }
 
-/// `e^x`, for `|x| <= 86`, where the exponent can simply be added.
-#[inline(always)]
-fn exp_normal<V: Simd>(x: V) -> V {
-    let (rounded, r) = split_by_ln_2(x);
-    exp_near_zero(r).add_bits(rounded.shl_bits(23))
-}
-
 /// `e^x`.
 #[inline(always)]
-pub fn exp<V: Simd>(x: V) -> V {
+pub fn exp<V: Lanewise>(x: V) -> V {
     if !(!x.abs().le(V::splat(86.0))).any() {
-        return exp_normal(x);
+        // The result is a normal number, so its exponent can simply be added.
+        let (rounded, r) = split_by_ln_2(x);
+        return exp_near_zero(r).add_bits(rounded.shl_bits(23));
     }
     // Masked scores are far below the range, and an underflow costs some processors a hundred cycles.
     let vanishes = x.lt(V::splat(-104.0));
@@ -68,7 +76,7 @@ pub fn exp<V: Simd>(x: V) -> V {
 
 /// `2^x`.
 #[inline(always)]
-pub fn exp2<V: Simd>(x: V) -> V {
+pub fn exp2<V: Lanewise>(x: V) -> V {
     let x = clamp(x, -151.0, 129.0);
     let n = x.round();
     exp_near_zero((x - n) * V::splat(LN_2)).scale(n)
@@ -76,7 +84,7 @@ pub fn exp2<V: Simd>(x: V) -> V {
 
 /// `factor * (e^x - 1)`, where `factor` is a power of two and `factor * e^x` is a normal number.
 #[inline(always)]
-fn scaled_expm1<V: Simd>(x: V, factor: f32) -> V {
+fn scaled_expm1<V: Lanewise>(x: V, factor: f32) -> V {
     let (rounded, r) = split_by_ln_2(x);
     let power = rounded.shl_bits(23).add_bits(V::splat(factor));
     exp_tail(r).mul_add(r * r, r).mul_add(power, power - V::splat(factor))
@@ -84,7 +92,7 @@ fn scaled_expm1<V: Simd>(x: V, factor: f32) -> V {
 
 /// `e^x - 1`.
 #[inline(always)]
-pub fn expm1<V: Simd>(x: V) -> V {
+pub fn expm1<V: Lanewise>(x: V) -> V {
     // Halved, since the greatest results need 2^128.
     let half = scaled_expm1(clamp(x, -20.0, 89.0), 0.5);
     V::select(x.abs().lt(V::splat(1e-10)), x, half + half)
@@ -92,7 +100,7 @@ pub fn expm1<V: Simd>(x: V) -> V {
 
 /// The hyperbolic tangent.
 #[inline(always)]
-pub fn tanh<V: Simd>(x: V) -> V {
+pub fn tanh<V: Lanewise>(x: V) -> V {
     let size = V::splat(10.0).min(x.abs());
     let grown = scaled_expm1(size + size, 1.0);
     (grown / (grown + V::splat(2.0))) | x.sign_bit()
@@ -100,29 +108,34 @@ pub fn tanh<V: Simd>(x: V) -> V {
 
 /// `1 / (1 + e^-x)`.
 #[inline(always)]
-pub fn sigmoid<V: Simd>(x: V) -> V {
+pub fn sigmoid<V: Lanewise>(x: V) -> V {
     let (one, small) = (V::splat(1.0), exp(x | V::splat(-0.0)));
     V::select(x.lt(V::zero()), small, one) / (one + small)
 }
 
 /// The error function.
 #[inline(always)]
-pub fn erf<V: Simd>(x: V) -> V {
-    // erf(x) / x - 1 in x^2, for |x| <= 1.
-    const NEAR: [f32; 6] =
-        [0.128_379_12, -0.376_123_25, 0.112_801_75, -0.026_711_227, 0.004_917_484, -5.631_216_3e-4];
-    // ln(erfc(x)) in x - 1, for 1 <= x <= 4.
-    const FAR: [f32; 6] =
-        [-1.849_605_6, -2.638_96, -0.843_218_1, -0.041_047_15, 0.009_046_319, -0.001_156_968_1];
-    let (one, size) = (V::splat(1.0), V::splat(4.0).min(x.abs()));
-    let near = polynomial(size * size, NEAR).mul_add(size, size);
-    let far = one - exp_normal(polynomial(size - one, FAR));
-    V::select(one.lt(size), far, near) | x.sign_bit()
+pub fn erf<V: Lanewise>(x: V) -> V {
+    // log2(erfc(x)) / x, for 0 <= x <= 4. The result is 1 - 2^t, with t = n + r.
+    #[rustfmt::skip]
+    const SLOPE: [f32; 8] = [
+        -1.627_907, -0.918_444_7, -0.148_321_57, 0.027_852_21, -2.651_112e-4, -0.001_828_167_2, 5.573_538_4e-4,
+        -5.975_384_6e-5,
+    ];
+    // (2^r - 1) / r, for |r| <= 1/2.
+    const GROWTH: [f32; 6] =
+        [LN_2, 0.240_226_49, 0.055_503_674, 0.009_618_307, 0.001_338_739, 1.538_365_6e-4];
+    let size = V::splat(4.0).min(x.abs());
+    let slope = polynomial(size, SLOPE);
+    let rounded = size.mul_add(slope, V::splat(ROUNDER));
+    let r = size.mul_add(slope, V::splat(ROUNDER) - rounded);
+    let minus_power = rounded.shl_bits(23).add_bits(V::splat(-1.0));
+    polynomial(r, GROWTH).mul_add(r * minus_power, V::splat(1.0) + minus_power) | x.sign_bit()
 }
 
 /// `n` and `f`, where `x = 2^n (1 + f)` and `1 + f` is within a factor of √2 of 1. `x` is positive and normal.
 #[inline(always)]
-fn split_exponent<V: Simd>(x: V) -> (V, V) {
+fn split_exponent<V: Lanewise>(x: V) -> (V, V) {
     const ROOT_OF_HALF: u32 = 0x3f35_04f3;
     let shifted = x.add_bits(V::splat_bits(1f32.to_bits() - ROOT_OF_HALF));
     let fraction = (shifted & V::splat_bits(0x007f_ffff)).add_bits(V::splat_bits(ROOT_OF_HALF));
@@ -130,13 +143,13 @@ fn split_exponent<V: Simd>(x: V) -> (V, V) {
 }
 
 #[inline(always)]
-fn is_positive_normal<V: Simd>(x: V) -> V::Mask {
+fn is_positive_normal<V: Lanewise>(x: V) -> V::Mask {
     V::splat(f32::MIN_POSITIVE).le(x) & x.le(V::splat(f32::MAX))
 }
 
 /// `n` and `l`, where `ln x = n ln 2 + l`.
 #[inline(always)]
-fn split_log<V: Simd>(x: V) -> (V, V) {
+fn split_log<V: Lanewise>(x: V) -> (V, V) {
     // (ln(1 + f) - f) / f^2.
     #[rustfmt::skip]
     const TAIL: [f32; 8] = [
@@ -157,21 +170,21 @@ fn split_log<V: Simd>(x: V) -> (V, V) {
 
 /// The natural logarithm.
 #[inline(always)]
-pub fn log<V: Simd>(x: V) -> V {
+pub fn log<V: Lanewise>(x: V) -> V {
     let (n, rest) = split_log(x);
     n.mul_add(V::splat(LN_2), rest)
 }
 
 /// The logarithm to base 2, exact at powers of two.
 #[inline(always)]
-pub fn log2<V: Simd>(x: V) -> V {
+pub fn log2<V: Lanewise>(x: V) -> V {
     let (n, rest) = split_log(x);
     rest.mul_add(V::splat(LOG2_E), n)
 }
 
 /// `ln(1 + x)`.
 #[inline(always)]
-pub fn log1p<V: Simd>(x: V) -> V {
+pub fn log1p<V: Lanewise>(x: V) -> V {
     let sum = x + V::splat(1.0);
     let lost = (x - (sum - V::splat(1.0))) / sum;
     let result = log(sum) + V::select(is_positive_normal(sum), lost, V::zero());
@@ -181,21 +194,26 @@ pub fn log1p<V: Simd>(x: V) -> V {
 /// `result`, with `exact(a, b)` in the lanes that are not `fine`. Without a fused multiply-add none is fine, since
 /// the callers rely on it for extra precision.
 #[inline(always)]
-fn mend<V: Simd>(result: V, fine: V::Mask, [a, b]: [V; 2], exact: fn(f64, f64) -> f64) -> V {
+fn mend<V: Lanewise>(result: V, fine: V::Mask, [a, b]: [V; 2], exact: fn(f64, f64) -> f64) -> V {
     #[cold]
-    fn lanes(results: &mut [f32], fine: &[f32], [a, b]: &[[f32; MAX_LANES]; 2], exact: fn(f64, f64) -> f64) {
-        for at in (0..results.len()).filter(|&at| fine[at] == 0.0) {
-            results[at] = exact(a[at].into(), b[at].into()) as f32;
+    fn mend_lanes<V: Lanewise>(values: &mut [V; 4], exact: fn(f64, f64) -> f64) {
+        // SAFETY: in memory, a value is its lanes.
+        let lanes =
+            unsafe { std::slice::from_raw_parts_mut(values.as_mut_ptr().cast::<f32>(), 4 * V::LANES) };
+        for at in 0..V::LANES {
+            let [fine, a, b] = [1, 2, 3].map(|value| f64::from(lanes[value * V::LANES + at]));
+            if fine == 0.0 {
+                lanes[at] = exact(a, b) as f32;
+            }
         }
     }
-    let is_fused = V::ISA != Isa::Scalar;
+    let is_fused = <V::Vector as super::Simd>::ISA != Isa::Scalar;
     if is_fused && !(!fine).any() {
         return result;
     }
-    let (mut results, fine) = (result.to_array(), V::select(fine, V::splat(is_fused.into()), V::zero()));
-    lanes(&mut results[..V::LANES], &fine.to_array(), &[a.to_array(), b.to_array()], exact);
-    // SAFETY: no vector is longer than the array.
-    unsafe { V::load(results.as_ptr()) }
+    let mut values = [result, V::select(fine, V::splat(is_fused.into()), V::zero()), a, b];
+    mend_lanes(&mut values, exact);
+    values[0]
 }
 
 /// The greatest angle that three parts of π reduce precisely enough.
@@ -203,7 +221,7 @@ const LARGEST_ANGLE: f32 = 100_000.0;
 
 /// `sin(x - turns π)`, where that angle is at most about π/2 either way.
 #[inline(always)]
-fn sin_of_rest<V: Simd>(x: V, turns: V) -> V {
+fn sin_of_rest<V: Lanewise>(x: V, turns: V) -> V {
     let mut r = x;
     for part in [PI, -8.742_278e-8, -3.430_249e-15] {
         r = turns.mul_add(V::splat(-part), r);
@@ -215,7 +233,7 @@ fn sin_of_rest<V: Simd>(x: V, turns: V) -> V {
 
 /// The sine.
 #[inline(always)]
-pub fn sin<V: Simd>(x: V) -> V {
+pub fn sin<V: Lanewise>(x: V) -> V {
     let size = x.abs();
     let rounded = size.mul_add(V::splat(FRAC_1_PI), V::splat(ROUNDER));
     let result = sin_of_rest(size, rounded - V::splat(ROUNDER)) ^ rounded.shl_bits(31) ^ x.sign_bit();
@@ -224,7 +242,7 @@ pub fn sin<V: Simd>(x: V) -> V {
 
 /// The cosine.
 #[inline(always)]
-pub fn cos<V: Simd>(x: V) -> V {
+pub fn cos<V: Lanewise>(x: V) -> V {
     let (size, half) = (x.abs(), V::splat(0.5));
     let rounded = size.mul_add(V::splat(FRAC_1_PI), half) + V::splat(ROUNDER);
     let result = sin_of_rest(size, rounded - V::splat(ROUNDER) - half) ^ rounded.shl_bits(31);
@@ -235,7 +253,7 @@ pub fn cos<V: Simd>(x: V) -> V {
 
 /// `x^y`, as `2^(y log2 |x|)` with the exponent held in two floats.
 #[inline(always)]
-pub fn pow<V: Simd>(x: V, y: V) -> V {
+pub fn pow<V: Lanewise>(x: V, y: V) -> V {
     let (high, low) = precise_log2(x.abs());
     let product = y * high;
     let product_low = y.mul_add(low, y.mul_add(high, -product));
@@ -254,7 +272,7 @@ pub fn pow<V: Simd>(x: V, y: V) -> V {
 
 /// `log2 x` as the sum of two floats, from `ln(1 + f) = 2 atanh(s)` with `s = f / (2 + f)`.
 #[inline(always)]
-fn precise_log2<V: Simd>(x: V) -> (V, V) {
+fn precise_log2<V: Lanewise>(x: V) -> (V, V) {
     const LOG2_E_LOW: f32 = 1.925_963e-8;
     let ((n, f), two) = (split_exponent(x), V::splat(2.0));
     let inverse = V::splat(1.0) / (two + f);

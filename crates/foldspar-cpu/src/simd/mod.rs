@@ -50,6 +50,7 @@ macro_rules! methods {
 pub mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub mod avx512;
+pub mod lanewise;
 #[cfg(target_arch = "aarch64")]
 pub mod neon;
 pub mod portable;

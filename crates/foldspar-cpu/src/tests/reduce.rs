@@ -64,6 +64,7 @@ fn long_sums_stay_accurate_on_inner_and_outer_axes() {
         ("outer, few columns", [17_000_000, 2], 0, 1.0, DType::F32),
         ("outer, many columns", [200_000, 40], 0, 0.1, DType::F32),
         ("inner", [2, 3_000_000], 1, 0.1, DType::F32),
+        ("inner, uneven", [3, 140_001], 1, 0.5, DType::F64),
         ("f16", [3000, 20], 0, 1.0, DType::F16),
         ("bf16", [2, 1024], 1, 1.0, DType::BF16),
     ];

@@ -148,11 +148,13 @@ fn copy_words<V: Simd>(call: &Call<'_>) {
 /// have no gaps.
 #[inline(always)]
 unsafe fn transpose<V: Simd>(out: Grid, arg: Grid, rows: usize, cols: usize) {
-    for col in (0..cols).step_by(V::LANES) {
-        // The last square in each direction overlaps its neighbour.
-        let col = col.min(cols - V::LANES);
-        for row in (0..rows).step_by(V::LANES) {
-            let row = row.min(rows - V::LANES);
+    // Squares that share cache lines of the output follow each other.
+    let across = MAX_LANES / V::LANES;
+    for band in (0..cols).step_by(MAX_LANES) {
+        for at in 0..rows.div_ceil(V::LANES) * across {
+            let (row, col) = (at / across * V::LANES, band + at % across * V::LANES);
+            // The last square in each direction overlaps its neighbour.
+            let (row, col) = (row.min(rows - V::LANES), col.min(cols - V::LANES));
             let mut square = [V::zero(); MAX_LANES];
             // SAFETY: the square lies within both grids.
             unsafe {

@@ -1,15 +1,13 @@
 //! Kernels that combine each row, or each column, into one element.
 
 use std::ops::Range;
-use std::slice;
 
+use foldspar_core::DType;
 use foldspar_core::op::Binary;
-use foldspar_core::{DType, Element};
 
-use super::{Body, Call, Grid, Kernel, compiled_for, with_type};
-use crate::scalar::{Number, greater, lesser};
+use super::{Grid, Kernel, Slot, fold_loops};
 use crate::scratch::Buffer;
-use crate::simd::{Isa, Simd, portable, with_vector_type};
+use crate::simd::Isa;
 
 /// Which elements of a grid are combined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,21 +57,8 @@ impl Fold {
 
     /// `lane` is no half type.
     pub fn new(isa: Isa, lane: DType, op: Binary, direction: Direction) -> Fold {
-        let body = match (lane, op) {
-            (DType::F32, Binary::Add | Binary::Mul) => {
-                with_vector_type!(isa, V => total::<V, f32>(op, direction))
-            }
-            (DType::F64, Binary::Add | Binary::Mul) => {
-                with_vector_type!(isa, V => total::<V, f64>(op, direction))
-            }
-            (DType::F32, _) => with_vector_type!(isa, V => extreme::<V, f32>(op, direction)),
-            (_, Binary::Add | Binary::Mul) => {
-                with_type!(lane lane, T => total::<portable::Vector, T>(op, direction))
-            }
-            _ => with_type!(ordered lane, T => extreme::<portable::Vector, T>(op, direction)),
-        };
         Fold {
-            many: Kernel::fixed(body),
+            many: Kernel::fixed(fold_loops::body(isa, lane, op, direction)),
             two: Kernel::binary(isa, lane, op),
             direction,
             size: lane.element_size(),
@@ -88,6 +73,11 @@ impl Fold {
     /// [`Fold::MAX_BYTES`], and does not overlap `x`.
     pub unsafe fn run(&self, out: *mut u8, x: Grid, width: usize, length: usize) {
         let run = self.run;
+        if self.direction == Direction::Across && length > 2 * run {
+            // SAFETY: the caller vouches for these rows and results.
+            return (0..width)
+                .for_each(|row| unsafe { self.long_row(out.add(row * self.size), x.at(row, 0), length) });
+        }
         let leaf = |at: usize, out: *mut u8| {
             let [row, col] = self.direction.arrange(0, at * run);
             let extent = self.direction.arrange(width, run.min(length - at * run));
@@ -96,6 +86,30 @@ impl Fold {
         };
         // SAFETY: the caller vouches for `out`.
         unsafe { self.pairwise(out, width, 0..length.div_ceil(run), &leaf) };
+    }
+
+    /// Treats a row as many rows of one run each, so that a call of the kernel has enough to do.
+    unsafe fn long_row(&self, out: *mut u8, x: Grid, length: usize) {
+        const RUNS: usize = 64;
+        let (x, span) = (Grid::dense(x.first, self.run, self.size), RUNS * self.run);
+        let leaf = |at: usize, out: *mut u8| {
+            let mut totals = [Slot::default(); RUNS];
+            let totals = Grid::dense(totals.as_mut_ptr().cast(), RUNS, self.size);
+            let len = span.min(length - at * span);
+            let (whole, rest) = (len / self.run, len % self.run);
+            // SAFETY: the runs are a part of the row, and there is a slot for each.
+            unsafe {
+                if whole > 0 {
+                    self.many.run(&totals, [&x.at(at * RUNS, 0)], [whole, self.run]);
+                }
+                if rest > 0 {
+                    self.many.run(&totals.at(0, whole), [&x.at(at * RUNS + whole, 0)], [1, rest]);
+                }
+                self.many.run(&Grid::uniform(out), [&totals], [1, len.div_ceil(self.run)]);
+            }
+        };
+        // SAFETY: the caller gives room for one result.
+        unsafe { self.pairwise(out, 1, 0..length.div_ceil(span), &leaf) };
     }
 
     /// Combines the `width` results that `leaf` writes for each of `parts`, as a balanced tree.
@@ -126,91 +140,6 @@ impl Fold {
             self.pairwise(left.first, width, parts.start..middle, leaf);
             self.pairwise(right.first, width, middle..parts.end, leaf);
             self.two.run(&left, [&left, &right], [1, width]);
-        }
-    }
-}
-
-macro_rules! folding {
-    ($direction:expr, $f:expr) => {
-        match $direction {
-            Direction::Across => compiled_for!(V, |call| across::<T>(call, $f)),
-            Direction::Down => compiled_for!(V, |call| down::<T>(call, $f)),
-        }
-    };
-}
-
-fn total<V: Simd, T: Number>(op: Binary, direction: Direction) -> Body {
-    if op == Binary::Add { folding!(direction, T::plus) } else { folding!(direction, T::times) }
-}
-
-fn extreme<V: Simd, T: Element + PartialOrd>(op: Binary, direction: Direction) -> Body {
-    if op == Binary::Max { folding!(direction, greater) } else { folding!(direction, lesser) }
-}
-
-/// The results, and a function that gives a row of the argument.
-#[inline(always)]
-fn parts<'a, T: 'a>(call: &Call<'a>, results: usize) -> (*mut [T], impl Fn(usize) -> &'a [T]) {
-    let (x, cols) = (*call.args[0], call.cols);
-    // SAFETY: `Fold::run` is given rows with no gaps, which nothing writes meanwhile.
-    let row = move |at| unsafe { slice::from_raw_parts(x.pointer::<T>(at, 0).cast_const(), cols) };
-    (std::ptr::slice_from_raw_parts_mut(call.out.pointer(0, 0), results), row)
-}
-
-#[inline(always)]
-fn across<T: Element>(call: &Call<'_>, f: impl Fn(T, T) -> T + Copy) {
-    let (out, row) = parts::<T>(call, call.rows);
-    for at in 0..call.rows {
-        let row = row(at);
-        // The compiler may reorder integer arithmetic by itself.
-        let result = if const { matches!(T::DTYPE, DType::F32 | DType::F64) } && row.len() >= 32 {
-            interleaved::<T, 32>(row, f)
-        } else {
-            row[1..].iter().fold(row[0], |total, &x| f(total, x))
-        };
-        // SAFETY: there is room for a result per row.
-        unsafe { out.cast::<T>().add(at).write(result) };
-    }
-}
-
-/// Combines at least `N` elements through `N` running totals, which the compiler keeps in vectors.
-#[inline(always)]
-fn interleaved<T: Element, const N: usize>(row: &[T], f: impl Fn(T, T) -> T + Copy) -> T {
-    let (chunks, rest) = row.as_chunks::<N>();
-    let mut totals = chunks[0];
-    for chunk in &chunks[1..] {
-        for (total, &x) in totals.iter_mut().zip(chunk) {
-            *total = f(*total, x);
-        }
-    }
-    let mut width = N;
-    while width > 1 {
-        width /= 2;
-        for at in 0..width {
-            totals[at] = f(totals[at], totals[at + width]);
-        }
-    }
-    rest.iter().fold(totals[0], |total, &x| f(total, x))
-}
-
-#[inline(always)]
-fn down<T: Element>(call: &Call<'_>, f: impl Fn(T, T) -> T + Copy) {
-    let (out, row) = parts::<T>(call, call.cols);
-    // SAFETY: there is room for a result per column, apart from the argument, and the copy fills it.
-    let out = unsafe {
-        out.cast::<T>().copy_from_nonoverlapping(row(0).as_ptr(), call.cols);
-        &mut *out
-    };
-    let mut at = 1;
-    while at + 4 <= call.rows {
-        let (a, b, c, d) = (row(at), row(at + 1), row(at + 2), row(at + 3));
-        for (col, total) in out.iter_mut().enumerate() {
-            *total = f(*total, f(f(a[col], b[col]), f(c[col], d[col])));
-        }
-        at += 4;
-    }
-    for at in at..call.rows {
-        for (total, &x) in out.iter_mut().zip(row(at)) {
-            *total = f(*total, x);
         }
     }
 }

@@ -7,13 +7,13 @@ use std::array::from_fn;
 use std::mem::MaybeUninit;
 
 use foldspar_core::Element;
+use foldspar_core::memory::ALIGNMENT;
 
 use super::{Call, Grid, Kernel, convert};
+use crate::matmul::cache::prefetch;
 use crate::scratch::Buffer;
+use crate::simd::lanewise::Lanewise;
 use crate::simd::{Isa, Simd};
-
-/// The most vectors that a loop handles at once.
-const MAX_UNROLL: usize = 4;
 
 /// Computes `len` elements with no gaps, into memory that no argument overlaps.
 pub(super) type Line = unsafe fn(out: *mut u8, args: [*const u8; 3], len: usize);
@@ -40,7 +40,7 @@ pub(super) unsafe fn line<T: Element, U: Element>(
 
 impl Call<'_> {
     /// The rows and columns to loop over: one long row, if the output and `arity` arguments allow it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn extent(&self, arity: usize) -> (usize, usize) {
         if self.rows > 1 && self.runs_on(arity) { (1, self.rows * self.cols) } else { (self.rows, self.cols) }
     }
@@ -53,56 +53,80 @@ impl Call<'_> {
 
     /// Applies `f` to vectors of f32, `UNROLL` at a time.
     #[inline(always)]
-    pub(super) fn vectors<V: Simd, const N: usize, const UNROLL: usize>(&self, f: impl Fn([V; N]) -> V) {
+    pub(super) fn vectors<V: Lanewise, const N: usize, const UNROLL: usize>(&self, f: impl Fn([V; N]) -> V) {
         let (rows, cols) = self.extent(N);
         if cols < V::LANES {
-            return self.short_rows::<V>(N, rows, cols);
+            return self.short_rows::<V::Vector>(N, [rows, cols], V::LANES);
         }
-        // An argument that repeats along its rows is read from here, at a column that a mask keeps at zero.
-        let mut repeated = [MaybeUninit::<[V; MAX_UNROLL]>::uninit(); N];
-        let (mut from, mut masks) = ([std::ptr::null::<f32>(); N], [0; N]);
-        for row in 0..rows {
-            // SAFETY: a call's grids have `cols` elements in each row, and every vector ends at or before that.
+        let mut repeated = [MaybeUninit::<[V; UNROLL]>::uninit(); N];
+        let (mut out, mut args) = (*self.out, [*self.out; N]);
+        let mut row = Row {
+            to: std::ptr::null_mut(),
+            from: [std::ptr::null(); N],
+            masks: [0; N],
+            upcoming: self.upcoming,
+        };
+        for (at, arg) in args.iter_mut().enumerate() {
+            *arg = *self.args[at];
+            row.masks[at] = if arg.col == 0 { 0 } else { usize::MAX };
+        }
+        for _ in 0..rows {
+            // SAFETY: a call's grids have `cols` elements in each row, and `repeated` has `UNROLL` vectors.
             unsafe {
-                for at in 0..N {
-                    (from[at], masks[at]) = (self.args[at].pointer(row, 0), usize::MAX);
-                    if self.args[at].col == 0 {
-                        let copies = repeated[at].as_mut_ptr();
-                        copies.cast::<[V; UNROLL]>().write([V::splat(*from[at]); UNROLL]);
-                        (from[at], masks[at]) = (copies.cast(), 0);
+                for (at, arg) in args.iter_mut().enumerate() {
+                    row.from[at] = arg.first.cast();
+                    if row.masks[at] == 0 {
+                        row.from[at] = repeated[at].write([V::splat(*row.from[at]); UNROLL]).as_ptr().cast();
                     }
+                    *arg = arg.offset(arg.row);
                 }
-                Row { to: self.out.pointer(row, 0), from, masks }.apply::<V, UNROLL>(cols, &f);
+                row.to = out.first.cast();
+                row.apply::<V, UNROLL>(cols, &f);
             }
+            out = out.offset(out.row);
         }
     }
 
-    /// Runs this call's kernel on rows that are shorter than a vector, by padding each to one.
+    /// Runs this call's kernel on rows that are shorter than it takes, by padding each to `width`: one vector or two.
     #[inline(never)]
-    fn short_rows<V: Simd>(&self, arity: usize, rows: usize, cols: usize) {
+    fn short_rows<V: Simd>(&self, arity: usize, [rows, cols]: [usize; 2], width: usize) {
         const BATCH: usize = 16;
-        let mut padded = [MaybeUninit::<[V; BATCH]>::uninit(); 3];
-        let padded =
-            padded.each_mut().map(|rows| Grid::dense(rows.as_mut_ptr().cast(), V::LANES, size_of::<f32>()));
+        let mut buffers = [MaybeUninit::<[[V; 2]; BATCH]>::uninit(); 3];
+        let padded: [Grid; 3] =
+            from_fn(|at| Grid::dense(buffers[at].as_mut_ptr().cast(), width, size_of::<f32>()));
+        let (whole, rest) = (cols - cols % V::LANES, cols % V::LANES);
         for start in (0..rows).step_by(BATCH) {
             let count = BATCH.min(rows - start);
-            let mut args = self.args.map(|arg| arg.at(start, 0));
-            // SAFETY: the call's grids have `cols` elements in these rows, and the padded ones a vector.
+            let mut args: [Grid; 3] = from_fn(|at| self.args[at].at(start, 0));
             V::vectorize(
+                // SAFETY: the call's grids have `cols` elements in these rows, and the padded ones `width`.
                 #[inline(always)]
                 || unsafe {
-                    for (arg, padded) in args[..arity].iter_mut().zip(padded).filter(|(arg, _)| arg.col != 0)
+                    for (arg, padded) in args[..arity].iter_mut().zip(&padded).filter(|(arg, _)| arg.col != 0)
                     {
                         for row in 0..count {
-                            V::load_partial(arg.pointer(row, 0), cols).store(padded.pointer(row, 0));
+                            let (from, to) = (arg.pointer::<f32>(row, 0), padded.pointer::<f32>(row, 0));
+                            if whole > 0 {
+                                V::load(from).store(to)
+                            } else {
+                                V::zero().store(to.add(width - V::LANES))
+                            }
+                            V::load_partial(from.add(whole), rest).store(to.add(whole));
                         }
-                        *arg = padded;
+                        *arg = *padded;
                     }
-                    self.kernel.run(&padded[0], args.each_ref(), [count, V::LANES]);
+                    self.kernel.run(&padded[0], [&args[0], &args[1], &args[2]], [count, width]);
                     for row in 0..count {
                         let (from, to) =
                             (padded[0].pointer::<f32>(row, 0), self.out.pointer::<f32>(start + row, 0));
-                        if cols == 1 { *to = *from } else { V::load(from).store_partial(to, cols) }
+                        if whole > 0 {
+                            V::load(from).store(to);
+                            V::load(from.add(rest)).store(to.add(rest));
+                        } else if cols == 1 {
+                            *to = *from;
+                        } else {
+                            V::load(from).store_partial(to, cols);
+                        }
                     }
                 },
             );
@@ -177,18 +201,20 @@ impl Call<'_> {
     }
 }
 
-/// One row of the output and of each argument. An argument's column is masked before it is read.
+/// One row of the output and of each argument. An argument's column is masked before it is read, so one
+/// that repeats along the row is a few vectors of copies, with a mask of zero.
 struct Row<const N: usize> {
     to: *mut f32,
     from: [*const f32; N],
     masks: [usize; N],
+    upcoming: [*mut u8; 2],
 }
 
 impl<const N: usize> Row<N> {
     /// # Safety
     /// The rows have `cols` elements, at least a vector. One whose mask is zero has `UNROLL` vectors.
     #[inline(always)]
-    unsafe fn apply<V: Simd, const UNROLL: usize>(&self, cols: usize, f: &impl Fn([V; N]) -> V) {
+    unsafe fn apply<V: Lanewise, const UNROLL: usize>(&self, cols: usize, f: &impl Fn([V; N]) -> V) {
         // SAFETY: every vector ends at or before `cols`.
         unsafe {
             // The last vector overlaps its neighbour, since a masked store is slow on AMD processors. Its arguments
@@ -197,7 +223,7 @@ impl<const N: usize> Row<N> {
             let last = self.load(end, 0);
             let mut col = 0;
             // Plain Rust's vectors are four times the code, for no gain.
-            while const { UNROLL > 1 && !matches!(V::ISA, Isa::Scalar) }
+            while const { UNROLL > 1 && !matches!(<V::Vector as Simd>::ISA, Isa::Scalar) }
                 && col + (UNROLL - 1) * V::LANES < end
             {
                 let mut results = [V::zero(); UNROLL];
@@ -208,8 +234,15 @@ impl<const N: usize> Row<N> {
                 col += UNROLL * V::LANES;
             }
             loop {
+                if V::LANES > <V::Vector as Simd>::LANES {
+                    for line in 0..size_of::<V>().div_ceil(ALIGNMENT) {
+                        prefetch(self.upcoming[0].wrapping_add(col * size_of::<f32>() + line * ALIGNMENT));
+                        prefetch(self.upcoming[1].wrapping_add(col * size_of::<f32>() + line * ALIGNMENT));
+                    }
+                }
                 let is_last = col >= end;
-                f(if is_last { last } else { self.load(col, 0) }).store(self.to.add(col.min(end)));
+                let result = f(if is_last { last } else { self.load(col, 0) });
+                self.to.add(col.min(end)).cast::<V>().write_unaligned(result);
                 if is_last {
                     return;
                 }
@@ -221,11 +254,12 @@ impl<const N: usize> Row<N> {
     /// # Safety
     /// The rows have a vector that is `vectors` past `col`.
     #[inline(always)]
-    unsafe fn load<V: Simd>(&self, col: usize, vectors: usize) -> [V; N] {
+    unsafe fn load<V: Lanewise>(&self, col: usize, vectors: usize) -> [V; N] {
         let mut args = [V::zero(); N];
         for (at, arg) in args.iter_mut().enumerate() {
             // SAFETY: the caller vouches for the elements.
-            *arg = unsafe { V::load(self.from[at].add(col & self.masks[at]).add(vectors * V::LANES)) };
+            *arg =
+                unsafe { self.from[at].add(col & self.masks[at]).cast::<V>().add(vectors).read_unaligned() };
         }
         args
     }

@@ -5,6 +5,7 @@
 
 mod convert;
 mod fold;
+mod fold_loops;
 mod loops;
 mod plain;
 mod vector;
@@ -53,15 +54,21 @@ impl Grid {
     }
 
     /// This grid, `bytes` further on.
-    #[inline]
+    #[inline(always)]
     pub fn offset(self, bytes: isize) -> Grid {
         Grid { first: self.first.wrapping_offset(bytes), ..self }
     }
 
     /// The part of this grid that starts at `row` and `col`.
-    #[inline]
+    #[inline(always)]
     pub fn at(self, row: usize, col: usize) -> Grid {
         self.offset(self.row.wrapping_mul(row as isize)).offset(self.col.wrapping_mul(col as isize))
+    }
+
+    /// The address that follows a tile of this extent.
+    #[inline(always)]
+    pub fn end(self, [rows, cols]: [usize; 2]) -> *mut u8 {
+        self.at(rows - 1, cols).first
     }
 
     /// This grid with rows for columns.
@@ -130,6 +137,7 @@ struct Call<'a> {
     args: [&'a Grid; 3],
     rows: usize,
     cols: usize,
+    upcoming: [*mut u8; 2],
     kernel: Kernel,
     divided_by_zero: Cell<bool>,
 }
@@ -145,24 +153,24 @@ pub(crate) struct Kernel {
 
 impl Kernel {
     /// `op` on elements of the [`lane_type`] of `compute`.
-    #[inline]
+    #[inline(always)]
     pub fn unary(isa: Isa, compute: DType, op: Unary) -> Kernel {
         let vectorised = match lane_type(compute) {
             DType::F32 => with_vector_type!(isa, V => vector::unary::<V>(op)),
             _ => None,
         };
-        let body = vectorised.unwrap_or_else(|| plain::unary(isa, compute, op));
+        let body = if let Some(body) = vectorised { body } else { plain::unary(isa, compute, op) };
         Kernel { body, function: Function::Unary(op) }
     }
 
     /// `op` on elements of the [`lane_type`] of `compute`.
-    #[inline]
+    #[inline(always)]
     pub fn binary(isa: Isa, compute: DType, op: Binary) -> Kernel {
         let vectorised = match lane_type(compute) {
             DType::F32 => with_vector_type!(isa, V => vector::binary::<V>(op)),
             _ => None,
         };
-        let body = vectorised.unwrap_or_else(|| plain::binary(isa, compute, op));
+        let body = if let Some(body) = vectorised { body } else { plain::binary(isa, compute, op) };
         Kernel { body, function: Function::Binary(op) }
     }
 
@@ -192,9 +200,26 @@ impl Kernel {
     /// - Arguments are [readable](Grid::is_readable), and the output's rows have no gaps.
     /// - The output is an argument or does not overlap it, and no other thread uses it.
     #[inline(always)]
-    pub unsafe fn run<const N: usize>(self, out: &Grid, args: [&Grid; N], [rows, cols]: [usize; 2]) -> bool {
-        let args = std::array::from_fn(|at| args[at.min(N - 1)]);
-        let call = Call { out, args, rows, cols, kernel: self, divided_by_zero: Cell::new(false) };
+    pub unsafe fn run<const N: usize>(self, out: &Grid, args: [&Grid; N], extent: [usize; 2]) -> bool {
+        // SAFETY: the conditions are the same.
+        unsafe { self.run_before([out.first; 2], out, args, extent) }
+    }
+
+    /// [`Kernel::run`], given two addresses at which the next tile's memory probably starts. A kernel of a long formula
+    /// fetches that meanwhile, so that the short steps around it need not wait for memory.
+    ///
+    /// # Safety
+    /// As for [`Kernel::run`]. The addresses need not be valid.
+    #[inline(always)]
+    pub unsafe fn run_before<const N: usize>(
+        self,
+        upcoming: [*mut u8; 2],
+        out: &Grid,
+        args: [&Grid; N],
+        [rows, cols]: [usize; 2],
+    ) -> bool {
+        let args = [args[0], args[1.min(N - 1)], args[N - 1]];
+        let call = Call { out, args, rows, cols, upcoming, kernel: self, divided_by_zero: Cell::new(false) };
         (self.body)(&call);
         !call.divided_by_zero.get()
     }

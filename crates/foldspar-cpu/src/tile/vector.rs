@@ -3,6 +3,7 @@
 use foldspar_core::op::{Binary, Unary};
 
 use super::{Body, Call, compiled_for};
+use crate::simd::lanewise::Pair;
 use crate::simd::{Simd, math};
 
 /// A kernel of a few instructions per vector, which is worth unrolling.
@@ -12,8 +13,15 @@ macro_rules! cheap {
     };
 }
 
-/// A kernel whose time goes to arithmetic.
+/// A kernel of a long formula.
 macro_rules! costly {
+    (|$($arg:ident),+| $body:expr) => {
+        compiled_for!(V, |call| call.vectors::<Pair<V>, _, 1>(#[inline(always)] |[$($arg),+]| $body))
+    };
+}
+
+/// A kernel that is rare, or whose time goes to one instruction.
+macro_rules! simple {
     (|$($arg:ident),+| $body:expr) => {
         compiled_for!(V, |call| call.vectors::<V, _, 1>(#[inline(always)] |[$($arg),+]| $body))
     };
@@ -30,12 +38,12 @@ pub(super) fn unary<V: Simd>(op: Unary) -> Option<Body> {
         Unary::Neg => cheap!(|x| -x),
         Unary::Abs => cheap!(|x| x.abs()),
         Unary::Relu => cheap!(|x| V::zero().max(x)),
-        Unary::Sign => costly!(|x| truth::<V>(V::zero().lt(x)) - truth(x.lt(V::zero()))),
-        Unary::Floor => costly!(|x| x.floor()),
-        Unary::Ceil => costly!(|x| -(-x).floor()),
-        Unary::Trunc => costly!(|x| x.trunc()),
-        Unary::Round => costly!(|x| x.round()),
-        Unary::Sqrt => costly!(|x| x.sqrt()),
+        Unary::Sign => simple!(|x| truth::<V>(V::zero().lt(x)) - truth(x.lt(V::zero()))),
+        Unary::Floor => simple!(|x| x.floor()),
+        Unary::Ceil => simple!(|x| -(-x).floor()),
+        Unary::Trunc => simple!(|x| x.trunc()),
+        Unary::Round => simple!(|x| x.round()),
+        Unary::Sqrt => simple!(|x| x.sqrt()),
         Unary::Exp => costly!(|x| math::exp(x)),
         Unary::Exp2 => costly!(|x| math::exp2(x)),
         Unary::Expm1 => costly!(|x| math::expm1(x)),
@@ -57,12 +65,12 @@ pub(super) fn binary<V: Simd>(op: Binary) -> Option<Body> {
         Binary::Add => cheap!(|a, b| a + b),
         Binary::Sub => cheap!(|a, b| a - b),
         Binary::Mul => cheap!(|a, b| a * b),
-        Binary::Div => costly!(|a, b| a / b),
-        Binary::Max => cheap!(|a, b| V::select(a.is_nan(), a, a.max(b))),
-        Binary::Min => cheap!(|a, b| V::select(a.is_nan(), a, a.min(b))),
-        Binary::CopySign => costly!(|a, b| a.abs() | b.sign_bit()),
-        Binary::Eq => costly!(|a, b| truth(a.eq(b))),
-        Binary::Ne => costly!(|a, b| truth(!a.eq(b))),
+        Binary::Div => simple!(|a, b| a / b),
+        Binary::Max => cheap!(|a, b| math::maximum(a, b)),
+        Binary::Min => cheap!(|a, b| math::minimum(a, b)),
+        Binary::CopySign => simple!(|a, b| a.abs() | b.sign_bit()),
+        Binary::Eq => simple!(|a, b| truth(a.eq(b))),
+        Binary::Ne => simple!(|a, b| truth(!a.eq(b))),
         Binary::Lt => cheap!(|a, b| truth(a.lt(b))),
         Binary::Le => cheap!(|a, b| truth(a.le(b))),
         Binary::Pow => power::<V>,
@@ -77,13 +85,13 @@ pub(super) fn select<V: Simd>() -> Body {
 /// The exponents with a short cut are those that PyTorch has one for, which shows at -0 and -infinity.
 fn power<V: Simd>(call: &Call<'_>) {
     let body = match call.uniform::<f32>(1) {
-        Some(1.0) => costly!(|x| x),
+        Some(1.0) => simple!(|x| x),
         Some(2.0) => cheap!(|x| x * x),
-        Some(3.0) => costly!(|x| x * x * x),
-        Some(0.5) => costly!(|x| x.sqrt()),
-        Some(-0.5) => costly!(|x| V::splat(1.0) / x.sqrt()),
-        Some(-1.0) => costly!(|x| V::splat(1.0) / x),
-        Some(-2.0) => costly!(|x| V::splat(1.0) / (x * x)),
+        Some(3.0) => simple!(|x| x * x * x),
+        Some(0.5) => simple!(|x| x.sqrt()),
+        Some(-0.5) => simple!(|x| V::splat(1.0) / x.sqrt()),
+        Some(-1.0) => simple!(|x| V::splat(1.0) / x),
+        Some(-2.0) => simple!(|x| V::splat(1.0) / (x * x)),
         _ => costly!(|x, y| math::pow(x, y)),
     };
     body(call);
