@@ -47,10 +47,18 @@ impl Layout {
     }
 
     /// The row-major layout of `shape`.
-    #[inline]
+    #[inline(always)]
     pub fn contiguous(shape: Shape) -> Layout {
-        let rank = shape.len();
-        Layout::ordered(shape, 0..rank)
+        // The commonest ranks are built in registers, which shows in the time of a small op.
+        let (strides, rank) = match *shape {
+            [] | [_] => ([1, 0, 0, 0], shape.len()),
+            [_, cols] => ([cols.max(1) as isize, 1, 0, 0], 2),
+            _ => {
+                let rank = shape.len();
+                return Layout::ordered(shape, 0..rank);
+            }
+        };
+        Layout { shape, strides: Strides::from_buf_and_len(strides, rank), offset: 0 }
     }
 
     /// A layout with no gaps whose dimensions nest in `order`, outermost first.

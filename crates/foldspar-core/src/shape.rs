@@ -85,27 +85,30 @@ impl Shape {
 
 // `SmallVec`'s own `clone` and `eq` go through an iterator and `memcmp`, which shows in the time of a small op.
 impl Clone for Shape {
-    #[inline]
+    #[inline(always)]
     fn clone(&self) -> Shape {
         Shape(clone_small(&self.0))
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn clone_small<T: Copy + Default>(values: &[T]) -> SmallVec<[T; 4]> {
     if values.len() > 4 {
         return SmallVec::from_slice(values);
     }
-    SmallVec::from_buf_and_len(
-        std::array::from_fn(|i| values.get(i).copied().unwrap_or_default()),
-        values.len(),
-    )
+    let get = |at: usize| if at < values.len() { values[at] } else { T::default() };
+    SmallVec::from_buf_and_len([get(0), get(1), get(2), get(3)], values.len())
 }
 
 impl PartialEq for Shape {
-    #[inline]
+    #[inline(always)]
     fn eq(&self, other: &Shape) -> bool {
-        self.len() == other.len() && self.iter().zip(other.iter()).all(|(a, b)| a == b)
+        let (a, b): (&[usize], &[usize]) = (self, other);
+        let mut at = 0;
+        while at < a.len().min(b.len()) && a[at] == b[at] {
+            at += 1;
+        }
+        at == a.len() && at == b.len()
     }
 }
 

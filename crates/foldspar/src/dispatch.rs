@@ -37,6 +37,51 @@ pub(crate) fn dispatch(name: &'static str, op: Op, inputs: &[&Tensor]) -> Result
     Ok(dispatch_all(name, op, inputs)?.swap_remove(0))
 }
 
+/// [`dispatch`] for a map. In the usual case it builds no lists, which would be most of the time of a small op.
+#[inline(always)]
+pub(crate) fn dispatch_map<const N: usize>(
+    name: &'static str,
+    map: Map,
+    inputs: [&Tensor; N],
+) -> Result<Tensor> {
+    let (mut views, mut is_conj) = ([inputs[0].raw(); N], false);
+    for at in 0..N {
+        views[at] = inputs[at].raw();
+        is_conj |= inputs[at].is_conj();
+    }
+    let Some(shape) = map.plain_shape(&views).filter(|_| !is_conj && map.program.results().len() == 1) else {
+        return dispatch(name, Op::Map(map), &inputs);
+    };
+    let device = common_device(name, &inputs)?;
+    let output = Tensor::allocate(
+        name,
+        Spec { layout: Layout::contiguous(shape.clone()), dtype: map.output },
+        device,
+    )?;
+    // SAFETY: the output is what the map's rule describes, and it is new.
+    unsafe { complete(name, Op::Map(map), &inputs, &views, output) }
+}
+
+/// Runs `op` into `output`, and notes it for the backward pass.
+///
+/// # Safety
+/// That of [`Backend::run`].
+#[inline(always)]
+unsafe fn complete(
+    name: &'static str,
+    op: Op,
+    inputs: &[&Tensor],
+    views: &[View<'_>],
+    mut output: Tensor,
+) -> Result<Tensor> {
+    // SAFETY: the caller's promise.
+    unsafe { run(name, &op, views, std::slice::from_ref(&output))? };
+    if autograd::is_recorded(inputs) {
+        autograd::record(name, Rule::Op(op), inputs, std::slice::from_mut(&mut output))?;
+    }
+    Ok(output)
+}
+
 /// Runs a primitive.
 pub(crate) fn dispatch_all(name: &'static str, op: Op, inputs: &[&Tensor]) -> Result<Outputs> {
     if inputs.iter().any(|input| input.is_conj()) {
@@ -67,15 +112,9 @@ pub(crate) fn dispatch_to(
     let views = views(inputs.iter().copied());
     let spec = map.output(name, &views)?;
     assert!(layout.is_dense() && layout.offset == 0 && spec.layout.expand(&layout.shape).is_some());
-    let mut output = [Tensor::allocate(name, Spec { layout, ..spec }, common_device(name, inputs)?)?];
-    let op = Op::Map(map);
+    let output = Tensor::allocate(name, Spec { layout, ..spec }, common_device(name, inputs)?)?;
     // SAFETY: the output is new, and the inputs broadcast to it.
-    unsafe { run(name, &op, &views, &output)? };
-    if autograd::is_recorded(inputs) {
-        autograd::record(name, Rule::Op(op), inputs, &mut output)?;
-    }
-    let [output] = output;
-    Ok(output)
+    unsafe { complete(name, Op::Map(map), inputs, &views, output) }
 }
 
 /// A view of `input`'s storage at `layout`, which `alias` describes and which lies within that storage.
@@ -203,10 +242,16 @@ fn common_device(name: &str, inputs: &[&Tensor]) -> Result<Device> {
 
 /// # Safety
 /// That of [`Backend::run`].
-#[inline]
+#[inline(always)]
 unsafe fn run(name: &str, op: &Op, inputs: &[View<'_>], outputs: &[Tensor]) -> Result<()> {
     // SAFETY: the caller's promise.
-    unsafe { Cpu.run(op, inputs, &views(outputs.iter())) }.map_err(|error| error.within(name))
+    let outcome = unsafe {
+        match outputs {
+            [output] => Cpu.run(op, inputs, &[output.raw()]),
+            _ => Cpu.run(op, inputs, &views(outputs.iter())),
+        }
+    };
+    outcome.map_err(|error| error.within(name))
 }
 
 impl Tensor {

@@ -126,9 +126,30 @@ impl Op {
 
 impl Map {
     /// Checks `inputs` and describes each output.
-    #[inline]
+    #[inline(always)]
     pub fn output(&self, name: &str, inputs: &[View<'_>]) -> Result<Spec> {
         assert_eq!(inputs.len() + self.scalars.len(), self.program.operands());
+        match self.plain_shape(inputs) {
+            Some(shape) => Ok(Spec { layout: Layout::contiguous(shape.clone()), dtype: self.output }),
+            None => self.any_output(name, inputs),
+        }
+    }
+
+    /// The shape of a row-major output in the usual case: nothing broadcasts, and nothing is wrong.
+    #[inline(always)]
+    pub fn plain_shape<'a>(&self, inputs: &[View<'a>]) -> Option<&'a Shape> {
+        let (first, others) = inputs.split_first()?;
+        let is_row_major =
+            matches!(*first.layout.strides, [] | [_] | [(1..), 1]) || first.layout.is_contiguous();
+        let mut is_plain = is_row_major && inputs.len() + self.scalars.len() == self.program.operands();
+        for other in others {
+            is_plain &= other.shape() == first.shape();
+        }
+        (is_plain && self.program.takes(Kind::of(self.compute))).then(|| first.shape())
+    }
+
+    #[inline(never)]
+    fn any_output(&self, name: &str, inputs: &[View<'_>]) -> Result<Spec> {
         if !self.program.takes(Kind::of(self.compute)) {
             let fit = DType::ALL.iter().filter(|&&dtype| self.program.takes(Kind::of(dtype)));
             let fit: Vec<_> = fit.map(|dtype| dtype.name()).collect();

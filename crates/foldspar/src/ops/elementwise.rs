@@ -4,7 +4,7 @@ use foldspar_core::op::{Map, Op, Program};
 use foldspar_core::{Kind, formula};
 use smallvec::SmallVec;
 
-use crate::dispatch::{dispatch, update};
+use crate::dispatch::{dispatch, dispatch_map, update};
 use crate::tensor::Arg;
 use crate::{DType, Error, Operand, Result, Scalar, Tensor};
 
@@ -23,6 +23,21 @@ pub(crate) enum Typing {
     Real,
     /// It computes in this type and gives it.
     Exactly(DType),
+}
+
+impl Typing {
+    /// The type to compute in and the type of the result.
+    #[inline(always)]
+    fn types(self, promoted: DType) -> (DType, DType) {
+        match self {
+            Typing::Float if Kind::of(promoted) < Kind::Float => (DType::F32, DType::F32),
+            Typing::Same | Typing::Float => (promoted, promoted),
+            Typing::Bool => (promoted, DType::Bool),
+            Typing::Logic => (DType::Bool, DType::Bool),
+            Typing::Real => (promoted, promoted.to_real()),
+            Typing::Exactly(dtype) => (dtype, dtype),
+        }
+    }
 }
 
 /// The formula of copies, casts and fills.
@@ -53,15 +68,7 @@ fn result_type(args: &[Arg<'_>]) -> DType {
 /// The call of `program` on `args`, and the tensors among them.
 #[inline]
 fn call<'a>(typing: Typing, program: &'static Program, args: &[Arg<'a>]) -> (Map, SmallVec<[&'a Tensor; 4]>) {
-    let promoted = result_type(args);
-    let (compute, output) = match typing {
-        Typing::Float if Kind::of(promoted) < Kind::Float => (DType::F32, DType::F32),
-        Typing::Same | Typing::Float => (promoted, promoted),
-        Typing::Bool => (promoted, DType::Bool),
-        Typing::Logic => (DType::Bool, DType::Bool),
-        Typing::Real => (promoted, promoted.to_real()),
-        Typing::Exactly(dtype) => (dtype, dtype),
-    };
+    let (compute, output) = typing.types(result_type(args));
     let (mut tensors, mut scalars) = (SmallVec::new(), SmallVec::new());
     for (slot, arg) in args.iter().enumerate() {
         match *arg {
@@ -77,7 +84,6 @@ fn call<'a>(typing: Typing, program: &'static Program, args: &[Arg<'a>]) -> (Map
 }
 
 /// Runs `program` on `args`, which broadcast together.
-#[inline]
 pub(crate) fn elementwise(
     name: &'static str,
     typing: Typing,
@@ -112,7 +118,21 @@ impl Tensor {
         program: &'static Program,
         others: &[&dyn Operand],
     ) -> Result<Tensor> {
-        elementwise(name, typing, program, &args(self, others)?)
+        // Tensors of one dtype need no promotion.
+        let plain = || {
+            let (compute, output) = typing.types(self.dtype());
+            Map { program, compute, output, scalars: SmallVec::new() }
+        };
+        match others {
+            [] => dispatch_map(name, plain(), [self]),
+            [other] => match other.arg()? {
+                Arg::Tensor(other) if other.dtype() == self.dtype() => {
+                    dispatch_map(name, plain(), [self, other])
+                }
+                other => elementwise(name, typing, program, &[Arg::Tensor(self), other]),
+            },
+            _ => elementwise(name, typing, program, &args(self, others)?),
+        }
     }
 
     /// [`Tensor::map`] into this tensor, which keeps its shape and type.

@@ -75,7 +75,7 @@ pub enum TensorLayout {
 
 impl Tensor {
     /// A tensor whose contents are unspecified. The caller writes every element.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn allocate(name: &str, spec: Spec, device: Device) -> Result<Tensor> {
         Layout::check(name, &spec.layout.shape)?;
         let bytes = spec.layout.shape.numel() * spec.dtype.element_size();
@@ -84,7 +84,7 @@ impl Tensor {
     }
 
     /// A tensor over `storage`, within which `layout` must lie.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn from_storage(storage: Arc<Storage>, layout: Layout, dtype: DType) -> Tensor {
         Tensor { data: Arc::new(Data { storage, layout, dtype, conj: false }), edge: None }
     }
