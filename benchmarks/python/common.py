@@ -9,16 +9,23 @@ from __future__ import annotations
 import json
 import os
 import platform
+import signal
 import statistics
 import subprocess
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
+from typing import Protocol
 
 BENCHMARKS = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("FOLDSPAR_DATA", BENCHMARKS.parent.parent / "shared" / "data"))
 THREADS = (1, 2)
 THREAD_VARIABLES = ("FOLDSPAR", "OMP", "MKL", "OPENBLAS", "RAYON", "MATMUL")
+# glibc told to keep all that is freed and to use huge pages. Other C libraries ignore it.
+TUNED_GLIBC = (
+    "GLIBC_TUNABLES=glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184:glibc.malloc.hugetlb=1"
+)
 
 
 def build(name: str, peers: bool = False) -> Path:
@@ -40,6 +47,34 @@ def run(command: Sequence[str | Path], threads: int) -> dict[str, float]:
     output = subprocess.check_output(command, env=environment(threads), text=True)
     fields = (line.split("\t") for line in output.splitlines())
     return {name: float(value) for name, value in fields}
+
+
+class Ask(Protocol):
+    """Sends words to a worker as one line, and gives the line that it answers with."""
+
+    def __call__(self, *words: object) -> str: ...
+
+
+@contextmanager
+def worker(command: Sequence[str | Path], threads: int) -> Iterator[Ask]:
+    """Starts `command`. It is stopped between requests, so that its polling threads slow no other worker."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, env=environment(threads), stdin=pipe, stdout=pipe, text=True) as process:
+
+        def ask(*words: object) -> str:
+            assert process.stdin and process.stdout
+            process.send_signal(signal.SIGCONT)
+            print(*words, file=process.stdin, flush=True)
+            answer = process.stdout.readline()
+            process.send_signal(signal.SIGSTOP)
+            if not answer:
+                raise SystemExit(f"{command[-1]} failed on {words}")
+            return answer.strip()
+
+        try:
+            yield ask
+        finally:
+            process.kill()
 
 
 def report(name: str, value: float) -> None:

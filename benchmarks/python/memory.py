@@ -13,10 +13,6 @@ Command = Sequence[str | Path]
 
 ROUNDS = 3
 SIZES = (64, 4 << 10, 1 << 20, 64 << 20)
-# glibc told to keep all that is freed and to use huge pages. Other C libraries ignore it.
-TUNED = (
-    "GLIBC_TUNABLES=glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184:glibc.malloc.hugetlb=1"
-)
 # Two timings of the same loop differ by about this much.
 NOISE = 1.1
 
@@ -34,7 +30,7 @@ def replay_row(binary: Path, trace: Path) -> list[str]:
     commands: dict[str, Command] = {
         name: [binary, "replay", name, trace] for name in ("foldspar", "malloc", "aligned")
     }
-    figures = medians(commands | {"tuned": ["env", TUNED, *commands["malloc"]]})
+    figures = medians(commands | {"tuned": ["env", common.TUNED_GLIBC, *commands["malloc"]]})
     live, reserved, seconds = (figures["foldspar"][key] for key in ("live", "reserved", "seconds"))
     bound = 1.1 * live + 8e6
     speedup = min(figures["malloc"]["seconds"], figures["aligned"]["seconds"]) / seconds
