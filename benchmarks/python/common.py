@@ -60,6 +60,9 @@ def worker(command: Sequence[str | Path], threads: int) -> Iterator[Ask]:
     """Starts `command`. It is stopped between requests, so that its polling threads slow no other worker."""
     pipe = subprocess.PIPE
     with subprocess.Popen(command, env=environment(threads), stdin=pipe, stdout=pipe, text=True) as process:
+        if threads == 1 and hasattr(os, "sched_setaffinity"):
+            # Cores differ in how busy their neighbours keep them, so all workers get the same one.
+            os.sched_setaffinity(process.pid, {min(os.sched_getaffinity(0))})
 
         def ask(*words: object) -> str:
             assert process.stdin and process.stdout

@@ -8,9 +8,6 @@ threads of one cannot slow another.
 from __future__ import annotations
 
 import argparse
-import os
-import signal
-import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -76,26 +73,8 @@ def serve() -> None:
 @contextmanager
 def worker(command: Sequence[str | Path], threads: int) -> Iterator[Callable[[str, Case], float]]:
     """Starts `command`, and gives a function that has it time one library on one case."""
-    pipe, environment = subprocess.PIPE, common.environment(threads)
-    with subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, text=True) as process:
-        if threads == 1 and hasattr(os, "sched_setaffinity"):
-            # Cores differ in how busy their neighbours keep them, so all libraries get the same one.
-            os.sched_setaffinity(process.pid, {min(os.sched_getaffinity(0))})
-
-        def ask(library: str, case: Case) -> float:
-            assert process.stdin and process.stdout
-            process.send_signal(signal.SIGCONT)
-            print(library, *case, TURN_SECONDS, file=process.stdin, flush=True)
-            answer = process.stdout.readline()
-            process.send_signal(signal.SIGSTOP)
-            if not answer:
-                raise SystemExit(f"{library} failed on {case}")
-            return float(answer)
-
-        try:
-            yield ask
-        finally:
-            process.kill()
+    with common.worker(command, threads) as ask:
+        yield lambda library, case: float(ask(library, *case, TURN_SECONDS))
 
 
 def compare(binary: Path, cases: Sequence[Case], threads: int, rounds: int) -> None:
