@@ -90,7 +90,7 @@ def compare(binary: Path, cases: Sequence[Case], threads: int, rounds: int) -> N
         for case in cases:
             peak = max(peak, ask["foldspar"]("peak", case) / 1e9)
             # A long product evens out the noise by itself.
-            for name in LIBRARIES * (min(rounds, 3) if case.m * case.k * case.n > 10**9 else rounds):
+            for name in LIBRARIES * (min(rounds, 7) if case.m * case.k * case.n > 10**9 else rounds):
                 speeds[case][name].append(2e-9 * case.m * case.k * case.n / ask[name](name, case))
 
     rows, ratios = [], []
