@@ -20,7 +20,7 @@ impl<'a> View<'a> {
     }
 
     /// The address of the element whose indices are all zero. It is aligned for the dtype, and no more.
-    #[inline]
+    #[inline(always)]
     pub fn first(&self) -> *mut u8 {
         self.storage
             .memory()

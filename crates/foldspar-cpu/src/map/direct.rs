@@ -4,7 +4,7 @@ use foldspar_core::op::{Map, Step, Value};
 use foldspar_core::{DType, View};
 
 use super::tiling::SHORTEST_ROW;
-use super::{GRAIN, Operand, cost, operand, value_type};
+use super::{COSTLIEST, GRAIN, Operand, cost, operand, value_type};
 use crate::simd::Isa;
 use crate::tile::{Grid, Kernel, Slot};
 
@@ -12,20 +12,21 @@ use crate::tile::{Grid, Kernel, Slot};
 ///
 /// # Safety
 /// As for [`Backend::run`](foldspar_core::Backend::run).
-#[inline]
+#[inline(always)]
 pub(super) unsafe fn run(isa: Isa, map: &Map, inputs: &[View<'_>], outputs: &[View<'_>]) -> Option<bool> {
     let ([output], &[result]) = (outputs, map.program.results()) else { return None };
     let (sizes, step) = (&**output.shape(), *map.program.steps().get(usize::from(result))?);
-    let (rows, cols) = match *sizes {
-        [cols] => (1, cols),
-        [rows, cols] if rows == 1 || cols >= SHORTEST_ROW => (rows, cols),
-        _ => (1, sizes.iter().product()),
+    let (rows, cols, has_rows) = match *sizes {
+        [cols] => (1, cols, true),
+        [rows, cols] if rows == 1 || cols >= SHORTEST_ROW => (rows, cols, true),
+        _ => (1, sizes.iter().product(), false),
     };
-    if !(1..=GRAIN).contains(&(rows * cols)) || rows * cols * cost(step) > GRAIN {
+    let count = rows * cols;
+    if count == 0 || (count > GRAIN / COSTLIEST && count > GRAIN / cost(step)) {
         return None;
     }
     let dtype = value_type(map);
-    let call = Direct { map, inputs, dtype, size: dtype.element_size() as isize, sizes, cols };
+    let call = Direct { map, inputs, dtype, size: dtype.element_size() as isize, sizes, cols, has_rows };
     let out = call.grid(output).filter(|out| out.col != 0 || cols == 1)?;
     let (mut first, mut second) = (Slot::default(), Slot::default());
     let (a, b, kernel) = match step {
@@ -47,6 +48,8 @@ struct Direct<'a> {
     /// The shape of the output.
     sizes: &'a [usize],
     cols: usize,
+    /// Whether the output's last dimension is the columns, as it is unless the output is taken as one row.
+    has_rows: bool,
 }
 
 impl Direct<'_> {
@@ -71,10 +74,9 @@ impl Direct<'_> {
         if view.dtype != self.dtype {
             return None;
         }
-        let has_rows = matches!(*self.sizes, [.., cols] if cols == self.cols) && self.sizes.len() <= 2;
         let (row, col) = match (&**view.shape(), &*view.layout.strides) {
-            (&[2..=usize::MAX], &[1]) if has_rows => (0, 1),
-            (&[rows, cols], &[row, col]) if has_rows && (col == 1 || cols == 1) => {
+            (&[2..=usize::MAX], &[1]) if self.has_rows => (0, 1),
+            (&[rows, cols], &[row, col]) if self.has_rows && (col == 1 || cols == 1) => {
                 (if rows == 1 { 0 } else { row }, isize::from(cols > 1))
             }
             _ => (0, self.flat_step(view)?),

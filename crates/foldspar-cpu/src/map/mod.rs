@@ -114,6 +114,8 @@ fn kernel(isa: Isa, compute: DType, step: Step) -> Option<(Kernel, [usize; 3])> 
     Some((kernel, [a.into(), b.into(), c.into()]))
 }
 
+const COSTLIEST: usize = 6;
+
 /// Roughly how many additions a step is worth.
 #[inline(always)]
 fn cost(step: Step) -> usize {
@@ -123,6 +125,6 @@ fn cost(step: Step) -> usize {
         Step::Unary(Neg | Abs | Relu | Sign | Floor | Ceil | Trunc | Round | BitNot, _) => 1,
         Step::Binary(Add | Sub | Mul | Max | Min | Eq | Ne | Lt | Le | BitAnd | BitOr | BitXor, ..) => 1,
         Step::Unary(Sqrt, _) | Step::Binary(Div, ..) => 2,
-        Step::Unary(..) | Step::Binary(..) => 6,
+        Step::Unary(..) | Step::Binary(..) => COSTLIEST,
     }
 }

@@ -52,6 +52,18 @@ pub(crate) struct Data {
     pub conj: bool,
 }
 
+/// `Arc::new`, with `value` written straight to the heap. A copy by way of the stack reads it back in wider
+/// loads than it was stored in, which stalls.
+#[inline(always)]
+fn share<T>(value: T) -> Arc<T> {
+    let shared = Arc::<T>::new_uninit();
+    // SAFETY: nothing else has the new allocation, and the write fills it.
+    unsafe {
+        Arc::as_ptr(&shared).cast::<T>().cast_mut().write(value);
+        shared.assume_init()
+    }
+}
+
 /// An order in which a tensor's dimensions nest in memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -80,13 +92,13 @@ impl Tensor {
         Layout::check(name, &spec.layout.shape)?;
         let bytes = spec.layout.shape.numel() * spec.dtype.element_size();
         let memory = Memory::allocate(device, bytes).map_err(|error| error.within(name))?;
-        Ok(Tensor::from_storage(Arc::new(Storage::new(memory, Access::Private)), spec.layout, spec.dtype))
+        Ok(Tensor::from_storage(share(Storage::new(memory, Access::Private)), spec.layout, spec.dtype))
     }
 
     /// A tensor over `storage`, within which `layout` must lie.
     #[inline(always)]
     pub(crate) fn from_storage(storage: Arc<Storage>, layout: Layout, dtype: DType) -> Tensor {
-        Tensor { data: Arc::new(Data { storage, layout, dtype, conj: false }), edge: None }
+        Tensor { data: share(Data { storage, layout, dtype, conj: false }), edge: None }
     }
 
     /// This tensor as a kernel sees it.
