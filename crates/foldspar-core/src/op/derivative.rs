@@ -125,6 +125,7 @@ fn unary<'a>(op: Unary, x: Expr<'a>, y: Expr<'a>, t: Expr<'a>, complex: bool) ->
         Cosh => t * x.sinh(),
         Tanh => t * (1.0 - y * y),
         Asinh => t / (x * x + 1.0).sqrt(),
+        Acosh if !complex => t / (x * x - 1.0).sqrt(),
         Acosh => t / ((x + 1.0).sqrt() * (x - 1.0).sqrt()),
         Atanh => t / (1.0 - x * x),
         Erf => t * FRAC_2_SQRT_PI * (-x * x).exp(),

@@ -4,8 +4,8 @@ use foldspar_core::op::Span;
 use foldspar_macros::chain;
 
 use super::named;
-use crate::tensor::size_list;
-use crate::{Dims, Error, Result, Shape, Sizes, Tensor};
+use crate::tensor::{Arg, size_list};
+use crate::{DType, Dims, Error, Operand, Result, Scalar, Shape, Sizes, Tensor};
 
 #[chain]
 impl Tensor {
@@ -95,6 +95,32 @@ impl Tensor {
         let times = times.into();
         let ones = std::iter::repeat_n(1, self.dim().saturating_sub(times.len()));
         named("tile", || self.repeat(ones.chain(times.iter().copied()).collect::<Shape>()))
+    }
+
+    /// Each slice along `dim`, repeated as often as `repeats` says: one number for all, or a vector with one each.
+    pub fn repeat_interleave(&self, repeats: impl Operand, dim: isize) -> Result<Tensor> {
+        const NAME: &str = "repeat_interleave";
+        let axis = self.existing_axis(NAME, dim)?;
+        let refuse =
+            |got: String| Error::value(NAME, format!("got {got} repeats; it takes whole numbers from 0 up"));
+        named(NAME, || match repeats.arg()? {
+            Arg::Scalar(Scalar::Int(times @ 0..)) => {
+                let single = self.unsqueeze(axis as isize + 1)?;
+                let repeated = single.expand(single.shape().with(axis + 1, times as usize))?;
+                repeated.contiguous()?.flatten(axis as isize, axis as isize + 1)
+            }
+            Arg::Scalar(other) => Err(refuse(other.to_string())),
+            Arg::Tensor(times) => {
+                let times = times.as_index(NAME)?.expand([self.shape()[axis]])?;
+                if times.lt(0)?.any()?.item()? {
+                    return Err(refuse("negative".into()));
+                }
+                // In f64, so that a total too large to allocate does not wrap around.
+                let total = times.to(DType::F64)?.sum()?.item::<f64>()? as usize;
+                let slots = Tensor::arange_with(0, total, 1, self.device())?;
+                self.index_select(dim, &times.cumsum(0)?.searchsorted(slots, true)?)
+            }
+        })
     }
 
     /// A view with the order along `axis` reversed.

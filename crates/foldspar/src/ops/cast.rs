@@ -25,6 +25,13 @@ options! {
     }
 }
 
+impl TensorOptions {
+    /// These options, with `dtype` if they name none.
+    pub(crate) fn or_dtype(self, dtype: DType) -> TensorOptions {
+        TensorOptions { dtype: self.dtype.or(Some(dtype)), ..self }
+    }
+}
+
 impl From<DType> for TensorOptions {
     fn from(dtype: DType) -> TensorOptions {
         TensorOptions::new().dtype(dtype)

@@ -1,7 +1,7 @@
 //! Choices between elements: extremes, bounds and masks.
 
 use foldspar_core::formula;
-use foldspar_core::op::Expr;
+use foldspar_core::op::Program;
 use foldspar_macros::chain;
 
 use super::create::fitting;
@@ -27,23 +27,14 @@ formulas! {
     /// The smaller of `self` and `other`, or NaN if either is.
     minimum (other): Same = formula!(|a, b| a.min(b));
     /// The larger of `self` and `other`, or the one that is not NaN.
-    fmax (other): Same = formula!(|a, b| (a.ge(b) + b.is_nan()).select(a, b));
+    fmax (other): Same = formula!(|a, b| b.is_nan().select(a, a.is_nan().select(b, a.max(b))));
     /// The smaller of `self` and `other`, or the one that is not NaN.
-    fmin (other): Same = formula!(|a, b| (a.le(b) + b.is_nan()).select(a, b));
-    /// `self`, brought within `min` and `max`. NaN stays NaN, and `max` wins if the bounds cross.
-    clamp & clamp_ (min, max): Same = formula!(|x, min, max| at_most(at_least(x, min), max));
-    /// `self`, raised to `min`.
-    clamp_min & clamp_min_ (min): Same = formula!(|x, min| at_least(x, min));
-    /// `self`, lowered to `max`.
-    clamp_max & clamp_max_ (max): Same = formula!(|x, max| at_most(x, max));
+    fmin (other): Same = formula!(|a, b| b.is_nan().select(a, a.is_nan().select(b, a.min(b))));
 }
 
-fn at_least<'a>(x: Expr<'a>, min: Expr<'a>) -> Expr<'a> {
-    (x.lt(min) + min.is_nan()).select(min, x)
-}
-
-fn at_most<'a>(x: Expr<'a>, max: Expr<'a>) -> Expr<'a> {
-    (x.gt(max) + max.is_nan()).select(max, x)
+/// Takes a value in place of a tensor's own where a mask is true.
+pub(super) fn fill() -> &'static Program {
+    formula!(|x, mask, value| mask.select(value, x))
 }
 
 #[chain]
@@ -58,24 +49,14 @@ impl Tensor {
     pub fn masked_fill(&self, mask: &Tensor, value: impl Operand) -> Result<Tensor> {
         const NAME: &str = "masked_fill";
         let (mask, value) = (mask.as_mask(NAME)?, self.filler(NAME, &value)?);
-        self.map(
-            NAME,
-            Typing::Exactly(self.dtype()),
-            formula!(|x, mask, y| mask.select(y, x)),
-            &[mask, &value],
-        )
+        self.map(NAME, Typing::Exactly(self.dtype()), fill(), &[mask, &value])
     }
 
     /// [`Tensor::masked_fill`] in place.
     pub fn masked_fill_(&mut self, mask: &Tensor, value: impl Operand) -> Result<()> {
         const NAME: &str = "masked_fill_";
         let (mask, value) = (mask.as_mask(NAME)?, self.filler(NAME, &value)?);
-        self.map_(
-            NAME,
-            Typing::Exactly(self.dtype()),
-            formula!(|x, mask, y| mask.select(y, x)),
-            &[mask, &value],
-        )
+        self.map_(NAME, Typing::Exactly(self.dtype()), fill(), &[mask, &value])
     }
 
     /// This tensor, with 0 for NaN and the type's extreme numbers for infinities.

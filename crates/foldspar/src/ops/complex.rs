@@ -40,7 +40,7 @@ impl Tensor {
         if self.is_complex() {
             return named("angle", || self.imag()?.atan2(self.real()));
         }
-        self.map("angle", Typing::Float, formula!(|x| x.is_nan().select(f64::NAN, x.lt(0.0) * PI)), &[])
+        self.map("angle", Typing::Float, formula!(|x| x.is_nan().select(f64::NAN, x.sign_bit() * PI)), &[])
     }
 
     /// The real and imaginary parts along a new last dimension. Unlike PyTorch's, it is a copy.

@@ -21,6 +21,11 @@ impl Tensor {
         filled("zeros", shape.into(), Scalar::Float(0.0), options.into())
     }
 
+    /// A tensor whose values the caller will overwrite, and must not rely on. They are never stale memory.
+    pub fn empty(shape: impl Into<Shape>, options: impl Into<TensorOptions>) -> Result<Tensor> {
+        filled("empty", shape.into(), Scalar::Float(0.0), options.into())
+    }
+
     /// f32 ones.
     pub fn ones(shape: impl Into<Shape>) -> Result<Tensor> {
         Tensor::ones_with(shape, DType::F32)
@@ -57,8 +62,7 @@ impl Tensor {
 
     /// `value` everywhere, with this tensor's shape, type, device and format.
     pub fn full_like(&self, value: impl Into<Scalar>) -> Result<Tensor> {
-        let options = TensorOptions::from(self).memory_format(self.memory_format());
-        filled("full_like", self.shape().clone(), value.into(), options)
+        filled("full_like", self.shape().clone(), value.into(), self.likeness())
     }
 
     /// The numbers from `start` up to but not including `end`, `step` apart: i64 if all three are integers, and
@@ -79,6 +83,11 @@ impl Tensor {
         options: impl Into<TensorOptions>,
     ) -> Result<Tensor> {
         arange(start.into(), end.into(), step.into(), options.into())
+    }
+
+    /// This tensor's type, device and format.
+    pub(crate) fn likeness(&self) -> TensorOptions {
+        TensorOptions::from(self).memory_format(self.memory_format())
     }
 }
 

@@ -91,7 +91,30 @@ pub(crate) fn elementwise(
     args: &[Arg<'_>],
 ) -> Result<Tensor> {
     let (map, tensors) = call(typing, program, args);
+    if let Some(narrowed) = narrowed(name, typing, &map, &tensors)? {
+        return dispatch(name, Op::Map(map), &narrowed.iter().collect::<Vec<_>>());
+    }
     dispatch(name, Op::Map(map), &tensors)
+}
+
+/// `tensors` rounded to the half type that `map` computes in, if that changes any: a back end would widen them
+/// straight to f32. Like a number, a 0-dim tensor is rounded for a comparison only.
+#[inline]
+fn narrowed(
+    name: &'static str,
+    typing: Typing,
+    map: &Map,
+    tensors: &[&Tensor],
+) -> Result<Option<Vec<Tensor>>> {
+    let is_wider = |x: &Tensor| {
+        x.dtype() != map.compute && x.element_size() > 1 && (x.dim() > 0 || typing == Typing::Bool)
+    };
+    let is_half = matches!(map.compute, DType::F16 | DType::BF16) && !matches!(typing, Typing::Exactly(_));
+    if !is_half || !tensors.iter().any(|x| is_wider(x)) {
+        return Ok(None);
+    }
+    let narrow = |&x: &&Tensor| if is_wider(x) { x.cast(name, map.compute) } else { Ok(x.clone()) };
+    tensors.iter().map(narrow).collect::<Result<_>>().map(Some)
 }
 
 #[inline]
@@ -156,7 +179,11 @@ impl Tensor {
             _ => None,
         });
         let map = Map { output: self.dtype(), ..map };
-        update(name, Op::Map(map), &mut [self], &tensors.collect::<SmallVec<[_; 4]>>())
+        let tensors: SmallVec<[&Tensor; 4]> = tensors.collect();
+        match narrowed(name, typing, &map, &tensors)? {
+            Some(narrowed) => update(name, Op::Map(map), &mut [self], &narrowed.iter().collect::<Vec<_>>()),
+            None => update(name, Op::Map(map), &mut [self], &tensors),
+        }
     }
 
     /// `number` as a 0-dim tensor of the type that it would take in an operation with this tensor.

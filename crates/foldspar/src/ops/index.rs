@@ -1,9 +1,10 @@
 //! Reads at positions that a tensor lists.
 
+use foldspar_core::formula;
 use foldspar_core::op::Op;
 use foldspar_macros::chain;
 
-use super::named;
+use super::{Typing, named};
 use crate::dispatch::dispatch;
 use crate::{DType, Error, Result, Shape, Tensor};
 
@@ -22,7 +23,38 @@ impl Tensor {
         let axis = self.shape().axis("gather", dim)?;
         let grid = index.as_index("gather")?.at_least_1d()?;
         let source = self.at_least_1d()?.corner("gather", grid.shape(), Some(axis))?;
-        dispatch("gather", Op::Gather { axis }, &[&source, &grid])?.reshape(index.shape())
+        dispatch("gather", Op::Gather { axis }, &[&source, &grid])?.reshaped("gather", index.shape().clone())
+    }
+
+    /// [`Tensor::gather`] for an `index` that broadcasts with this tensor in the other dimensions. Negative
+    /// positions count from the end.
+    pub fn take_along_dim(&self, index: &Tensor, dim: isize) -> Result<Tensor> {
+        const NAME: &str = "take_along_dim";
+        let (axis, index) = (self.existing_axis(NAME, dim)?, index.as_index(NAME)?);
+        if index.dim() != self.dim() {
+            let (got, shape) = (index.shape(), self.shape());
+            return Err(Error::shape(
+                NAME,
+                format!("the index is {got} for a tensor of {shape}; it needs the same rank"),
+            ));
+        }
+        let (size, others) = (self.shape()[axis], self.shape().with(axis, 1).broadcast(NAME, index.shape())?);
+        let wrap = formula!(|at, size| (at.lt(0.0) * at.ge(-size)).select(at + size, at));
+        let index = index.map(NAME, Typing::Same, wrap, &[&size])?;
+        named(NAME, || self.expand(others.with(axis, size))?.gather(dim, &index.expand(others)?))
+    }
+
+    /// The elements at the row-major positions in `index`, in its shape. Negative ones count from the end.
+    pub fn take(&self, index: &Tensor) -> Result<Tensor> {
+        self.flatten(0, -1)?.picked("take", &[index.as_index("take")?.into()])
+    }
+
+    /// A vector of the elements where the bool `mask` is true. The two broadcast together.
+    pub fn masked_select(&self, mask: &Tensor) -> Result<Tensor> {
+        const NAME: &str = "masked_select";
+        let shape = self.shape().broadcast(NAME, mask.as_mask(NAME)?.shape())?;
+        let flat = |x: &Tensor| x.expand(&shape)?.flatten(0, -1);
+        named(NAME, || flat(self)?.index_select(0, &flat(mask)?.nonzero()?.squeeze_dim(1)?))
     }
 
     /// The row of the matrix `table` for each of these indices. Its gradient costs the rows used, not the table.

@@ -5,8 +5,9 @@ use std::borrow::Borrow;
 use foldspar_core::op::Op;
 
 use super::labelled;
+use super::named;
 use crate::dispatch::dispatch;
-use crate::{Error, Result, Tensor};
+use crate::{Error, Result, Shape, Tensor};
 
 impl Tensor {
     /// Joins `tensors` along `dim`. Their other sizes must match, and their types are promoted.
@@ -39,6 +40,48 @@ impl Tensor {
         })
     }
 
+    /// Joins vectors end to end, and other tensors along their second dimension.
+    pub fn hstack<T: Borrow<Tensor>>(tensors: &[T]) -> Result<Tensor> {
+        let dim = isize::from(tensors.first().is_some_and(|first| first.borrow().dim() > 1));
+        cat_lifted("hstack", tensors, dim, Tensor::at_least_1d)
+    }
+
+    /// Joins along the first dimension. A vector is a row.
+    pub fn vstack<T: Borrow<Tensor>>(tensors: &[T]) -> Result<Tensor> {
+        cat_lifted(
+            "vstack",
+            tensors,
+            0,
+            |x| if x.dim() < 2 { x.reshape([1, x.numel()]) } else { Ok(x.clone()) },
+        )
+    }
+
+    /// Joins along the second dimension. A vector is a column.
+    pub fn column_stack<T: Borrow<Tensor>>(tensors: &[T]) -> Result<Tensor> {
+        cat_lifted("column_stack", tensors, 1, |x| {
+            if x.dim() < 2 { x.reshape([x.numel(), 1]) } else { Ok(x.clone()) }
+        })
+    }
+
+    /// Joins along the third dimension, which matrices and rows gain.
+    pub fn dstack<T: Borrow<Tensor>>(tensors: &[T]) -> Result<Tensor> {
+        cat_lifted("dstack", tensors, 2, |x| match x.dim() {
+            0 | 1 => x.reshape([1, x.numel(), 1]),
+            2 => x.unsqueeze(2),
+            _ => Ok(x.clone()),
+        })
+    }
+
+    /// Views of `tensors` in the shape that they broadcast to.
+    pub fn broadcast_tensors<T: Borrow<Tensor>>(tensors: &[T]) -> Result<Vec<Tensor>> {
+        named("broadcast_tensors", || {
+            let tensors = tensors.iter().map(Borrow::borrow);
+            let shape =
+                tensors.clone().try_fold(Shape::default(), |shape, x| shape.broadcast("", x.shape()))?;
+            tensors.map(|x| x.expand(&shape)).collect()
+        })
+    }
+
     /// [`Tensor::cat`] of one or more tensors of one type.
     pub(crate) fn join<T: Borrow<Tensor>>(tensors: &[T], axis: usize) -> Result<Tensor> {
         match tensors {
@@ -46,4 +89,14 @@ impl Tensor {
             _ => dispatch("cat", Op::Cat { axis }, &tensors.iter().map(Borrow::borrow).collect::<Vec<_>>()),
         }
     }
+}
+
+/// [`Tensor::cat`] of what `lift` makes of each tensor.
+fn cat_lifted<T: Borrow<Tensor>>(
+    name: &str,
+    tensors: &[T],
+    dim: isize,
+    lift: fn(&Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
+    named(name, || Tensor::cat(&tensors.iter().map(|x| lift(x.borrow())).collect::<Result<Vec<_>>>()?, dim))
 }

@@ -6,7 +6,8 @@ use foldspar_core::formula;
 use foldspar_core::op::Expr;
 
 use super::Typing;
-use crate::{Error, Result, Tensor};
+use super::elementwise::promoted;
+use crate::{Operand, Result, Tensor};
 
 formulas! {
     /// The absolute value, which is real for complex numbers.
@@ -49,8 +50,6 @@ formulas! {
     log10 (): Float = formula!(|x| x.log10());
     /// `log(1 + self)`, accurate near 0.
     log1p & log1p_ (): Float = formula!(|x| x.log1p());
-    /// `log(exp(self) + exp(other))`, without overflow.
-    logaddexp (other): Float = formula!(|a, b| log_of_sum(a, b, |gap| gap.exp().log1p()));
     /// `log2(exp2(self) + exp2(other))`, without overflow.
     logaddexp2 (other): Float = formula!(|a, b| log_of_sum(a, b, |gap| gap.exp2().log1p() * LOG2_E));
     /// The sine.
@@ -87,16 +86,31 @@ formulas! {
 
 #[foldspar_macros::chain]
 impl Tensor {
+    /// `log(exp(self) + exp(other))`, without overflow.
+    pub fn logaddexp(&self, other: impl Operand) -> Result<Tensor> {
+        let program = if promoted(self, &[&other])?.is_complex() {
+            formula!(|a, b| {
+                let gap = (b - a).real();
+                gap.eq(gap.abs()).select(b + (a - b).exp().log1p(), a + (b - a).exp().log1p())
+            })
+        } else {
+            formula!(|a, b| log_of_sum(a, b, |gap| gap.exp().log1p()))
+        };
+        self.map("logaddexp", Typing::Float, program, &[&other])
+    }
+
     /// [`Tensor::round`] to `decimals` places after the point, or before it if negative.
     pub fn round_with(&self, decimals: i32) -> Result<Tensor> {
-        if !self.is_floating_point() {
-            return Err(Error::dtype("round", format!("got {}; decimals need a float", self.dtype())));
-        }
         let program = match decimals {
             0.. => formula!(|x, scale| (x * scale).round() / scale),
             _ => formula!(|x, scale| (x / scale).round() * scale),
         };
-        self.map("round", Typing::Same, program, &[&10f64.powf(decimals.unsigned_abs().into())])
+        self.as_float("round")?.map(
+            "round",
+            Typing::Same,
+            program,
+            &[&10f64.powf(decimals.unsigned_abs().into())],
+        )
     }
 }
 

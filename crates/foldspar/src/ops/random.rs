@@ -10,7 +10,7 @@ use foldspar_macros::chain;
 use super::TensorOptions;
 use crate::autograd::lock;
 use crate::dispatch::dispatch;
-use crate::{DType, Error, Result, Shape, Tensor};
+use crate::{DType, Error, Result, Scalar, Shape, Tensor};
 
 /// The position of a thread's random generator, for resuming from a checkpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,9 +61,15 @@ pub(crate) fn draw(
     shape: Shape,
     options: TensorOptions,
 ) -> Result<Tensor> {
+    let dtype = options.dtype.unwrap_or(DType::F32);
+    if dtype.is_complex() && matches!(distribution, Distribution::Uniform | Distribution::Normal) {
+        let part = || draw(name, distribution, shape.clone(), options.clone().dtype(dtype.to_real()));
+        // Each part of a normal number has half of its variance.
+        let scale = if distribution == Distribution::Normal { std::f64::consts::FRAC_1_SQRT_2 } else { 1.0 };
+        return Tensor::complex(&part()?, &part()?)?.mul(scale);
+    }
     let RngState { seed, stream } = rng_state();
     set_rng_state(RngState { seed, stream: stream.wrapping_add(1) });
-    let dtype = options.dtype.unwrap_or(DType::F32);
     dispatch(name, Op::Random { distribution, seed, stream, shape, dtype }, &[])?.to(options.copy(false))
 }
 
@@ -105,7 +111,26 @@ impl Tensor {
 
     /// i64 numbers drawn evenly from `low..high`.
     pub fn randint(low: i64, high: i64, shape: impl Into<Shape>) -> Result<Tensor> {
-        draw("randint", Distribution::Integer { low, high }, shape.into(), DType::I64.into())
+        Tensor::randint_with(low, high, shape, DType::I64)
+    }
+
+    /// [`Tensor::randint`] with the given type, device or format.
+    pub fn randint_with(
+        low: i64,
+        high: i64,
+        shape: impl Into<Shape>,
+        options: impl Into<TensorOptions>,
+    ) -> Result<Tensor> {
+        let options = options.into().or_dtype(DType::I64);
+        let fits =
+            |end: i64| Scalar::Int(end).rounded_to(options.dtype.unwrap_or(DType::I64)).to::<i64>() == end;
+        if let (Some(dtype), true) = (options.dtype, low < high && !(fits(low) && fits(high - 1))) {
+            return Err(Error::value(
+                "randint",
+                format!("{low}..{high} does not fit in {dtype}; use a wider type"),
+            ));
+        }
+        draw("randint", Distribution::Integer { low, high }, shape.into(), options)
     }
 
     /// The i64 numbers below `count`, in random order.
@@ -133,9 +158,6 @@ impl Tensor {
         if !train || p == 0.0 {
             return Ok(self.clone());
         }
-        if !self.is_floating_point() {
-            return Err(Error::dtype(name, format!("got {}; it takes a floating-point type", self.dtype())));
-        }
-        self.mul(dropout_factors(name, shape, p, self))
+        self.as_float(name)?.mul(dropout_factors(name, shape, p, self))
     }
 }

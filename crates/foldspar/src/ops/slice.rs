@@ -1,11 +1,12 @@
 //! Views of part of a tensor.
 
+use foldspar_core::Layout;
 use foldspar_core::op::Span;
 use foldspar_macros::chain;
 
 use crate::dispatch::{Alias, view};
-use crate::tensor::wrap_index;
-use crate::{Error, Result, Tensor};
+use crate::tensor::{size_list, wrap_index};
+use crate::{Error, Result, Shape, Sizes, Tensor, TensorIndex};
 
 #[chain]
 impl Tensor {
@@ -28,6 +29,84 @@ impl Tensor {
         let start = wrap_index("select", self.shape(), axis, index)?;
         super::labelled("select", || {
             self.sliced("select", axis, Span { start, step: 1 }, 1)?.squeeze_dim(dim)
+        })
+    }
+
+    /// Python's `start:end:step` along `dim`. Bounds count from the end if negative, and are clipped, so
+    /// `isize::MAX` and `isize::MIN` reach the ends.
+    pub fn slice(&self, dim: isize, start: isize, end: isize, step: isize) -> Result<Tensor> {
+        let slice = TensorIndex::Slice { start: Some(start), end: Some(end), step };
+        self.picked("slice", &self.entries_at("slice", dim, slice)?)
+    }
+
+    /// The windows of `size` along `dim` that start `step` apart, each along a new last dimension.
+    pub fn unfold(&self, dim: isize, size: usize, step: usize) -> Result<Tensor> {
+        let (axis, vector) = (self.shape().axis("unfold", dim)?, self.at_least_1d()?);
+        let Some(count) = vector.shape()[axis].checked_sub(size).and_then(|room| room.checked_div(step))
+        else {
+            let rule =
+                format!("they must fit dimension {axis} of {}, and the step be 1 or more", self.shape());
+            return Err(Error::value("unfold", format!("got windows of {size}, {step} apart; {rule}")));
+        };
+        let windows = vector.strided("unfold", |layout| {
+            let mut windows = layout.slice(axis, 0, count + 1, step as isize);
+            windows.shape.dims_mut().push(size);
+            windows.strides.push(layout.strides[axis]);
+            windows
+        })?;
+        if self.dim() == 0 { windows.select(0, 0) } else { Ok(windows) }
+    }
+
+    /// Any view of this tensor's elements, taken in row-major order: element `i` of it is the one at
+    /// `offset + Σ i[d] * strides[d]`. Unlike PyTorch's, it cannot reach other parts of the storage.
+    pub fn as_strided(&self, shape: impl Into<Shape>, strides: impl Sizes, offset: usize) -> Result<Tensor> {
+        const NAME: &str = "as_strided";
+        let (wanted, count) =
+            (Layout { shape: shape.into(), strides: size_list(strides), offset }, self.numel());
+        Layout::check(NAME, &wanted.shape)?;
+        let exists = |reach: isize| offset.checked_add_signed(reach).is_some_and(|position| position < count);
+        let is_empty = wanted.shape.contains(&0);
+        if wanted.strides.len() != wanted.rank()
+            || !is_empty && !wanted.reach().is_some_and(|(low, high)| exists(low) && exists(high))
+        {
+            let Layout { shape, strides, .. } = wanted;
+            let rule = format!("it needs a stride per dimension, and must stay within {count} elements");
+            return Err(Error::index(
+                NAME,
+                format!("got {shape} with strides {strides:?} from {offset}; {rule}"),
+            ));
+        }
+        // A stride that is never taken may be anything, and later views must not overflow on it.
+        let taken = wanted
+            .shape
+            .iter()
+            .zip(&wanted.strides)
+            .map(|(&size, &by)| if size > 1 && !is_empty { by } else { 1 });
+        super::named(NAME, || self.contiguous())?.strided(NAME, |layout| Layout {
+            shape: wanted.shape.clone(),
+            strides: taken.clone().collect(),
+            offset: layout.offset + if is_empty { 0 } else { offset },
+        })
+    }
+
+    /// Exactly `sections` parts along `dim`. The first may be larger by one.
+    pub fn tensor_split(&self, sections: usize, dim: isize) -> Result<Vec<Tensor>> {
+        let total = self.shape()[self.existing_axis("tensor_split", dim)?];
+        if sections == 0 {
+            return Err(Error::value("tensor_split", "got 0 sections; ask for 1 or more"));
+        }
+        self.parts(
+            "tensor_split",
+            dim,
+            (0..sections).map(|at| total / sections + usize::from(at < total % sections)),
+        )
+    }
+
+    /// The parts along `dim` before, between and after the positions `cuts`.
+    pub fn tensor_split_at(&self, cuts: &[isize], dim: isize) -> Result<Vec<Tensor>> {
+        let bounds = [0].iter().chain(cuts).zip(cuts.iter().chain(&[isize::MAX]));
+        super::named("tensor_split_at", || {
+            bounds.map(|(&start, &end)| self.slice(dim, start, end, 1)).collect()
         })
     }
 

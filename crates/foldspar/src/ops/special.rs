@@ -33,7 +33,10 @@ formulas! {
         x.eq(0.0).select(1.0 - angle * angle / 6.0, angle.sin() / angle)
     });
     /// `log(self / (1 - self))`, the inverse of the sigmoid.
-    logit (): Float = formula!(|x| (x / (1.0 - x)).log());
+    logit (): Float = formula!(|x| {
+        // At 1, the slope of the logarithm would be ∞ / ∞.
+        x.eq(1.0).select(1.0 / (1.0 - x), (x / (1.0 - x)).log())
+    });
     /// `self * log(other)`, and 0 where `self` is 0.
     xlogy (other): Float = formula!(|x, y| times_log(x, y.log(), y, 0.0));
     /// `self * log1p(other)`, and 0 where `self` is 0.

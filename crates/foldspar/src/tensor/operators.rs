@@ -54,7 +54,8 @@ macro_rules! binary {
 }
 
 binary!(Add add => add, Sub sub => sub, Mul mul => mul, Div div => div, Rem rem => remainder,
-    BitAnd bitand => bitwise_and, BitOr bitor => bitwise_or, BitXor bitxor => bitwise_xor);
+    BitAnd bitand => bitwise_and, BitOr bitor => bitwise_or, BitXor bitxor => bitwise_xor,
+    Shl shl => bitwise_left_shift, Shr shr => bitwise_right_shift);
 
 macro_rules! unary {
     ($($Op:ident $op:ident => $method:ident for $Type:ty),*) => {$(

@@ -45,7 +45,7 @@ def cotangent(output: Tensor) -> Tensor:
 
 
 def encode(tensor: Tensor) -> dict[str, Any]:
-    flat = tensor.detach().resolve_conj().flatten()
+    flat = tensor.detach().resolve_conj().flatten().clone()
     flat = torch.view_as_real(flat).flatten() if flat.is_complex() else flat
     values: list[Any] = flat.tolist()
     if flat.is_floating_point():

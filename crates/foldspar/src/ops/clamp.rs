@@ -1,0 +1,84 @@
+//! Bounds on elements.
+//!
+//! As in PyTorch, an element that equals its bound gets no gradient if the bound is a number, and shares it if the
+//! bound is a tensor.
+
+use foldspar_core::formula;
+use foldspar_core::op::{Expr, Program};
+use foldspar_macros::chain;
+
+use super::Typing;
+use crate::tensor::Arg;
+use crate::{Operand, Result, Tensor};
+
+#[chain]
+impl Tensor {
+    /// `self`, brought within `min` and `max`. NaN stays NaN, and `max` wins if the bounds cross.
+    pub fn clamp(&self, min: impl Operand, max: impl Operand) -> Result<Tensor> {
+        self.map("clamp", Typing::Same, within(self, &min, &max), &[&min, &max])
+    }
+
+    /// `self`, raised to `min`.
+    pub fn clamp_min(&self, min: impl Operand) -> Result<Tensor> {
+        self.map("clamp_min", Typing::Same, above(self, &min), &[&min])
+    }
+
+    /// `self`, lowered to `max`.
+    pub fn clamp_max(&self, max: impl Operand) -> Result<Tensor> {
+        self.map("clamp_max", Typing::Same, below(self, &max), &[&max])
+    }
+
+    /// [`Tensor::clamp`] in place.
+    pub fn clamp_(&mut self, min: impl Operand, max: impl Operand) -> Result<()> {
+        self.map_("clamp_", Typing::Same, within(self, &min, &max), &[&min, &max])
+    }
+
+    /// [`Tensor::clamp_min`] in place.
+    pub fn clamp_min_(&mut self, min: impl Operand) -> Result<()> {
+        self.map_("clamp_min_", Typing::Same, above(self, &min), &[&min])
+    }
+
+    /// [`Tensor::clamp_max`] in place.
+    pub fn clamp_max_(&mut self, max: impl Operand) -> Result<()> {
+        self.map_("clamp_max_", Typing::Same, below(self, &max), &[&max])
+    }
+}
+
+fn is_number(bound: &dyn Operand) -> bool {
+    matches!(bound.arg(), Ok(Arg::Scalar(_)))
+}
+
+fn raised<'a>(x: Expr<'a>, min: Expr<'a>) -> Expr<'a> {
+    x.le(min).select(min, x.max(min))
+}
+
+fn lowered<'a>(x: Expr<'a>, max: Expr<'a>) -> Expr<'a> {
+    x.ge(max).select(max, x.min(max))
+}
+
+fn above(x: &Tensor, min: &dyn Operand) -> &'static Program {
+    if x.requires_grad() && is_number(min) {
+        formula!(|x, min| raised(x, min))
+    } else {
+        formula!(|x, min| x.max(min))
+    }
+}
+
+fn below(x: &Tensor, max: &dyn Operand) -> &'static Program {
+    if x.requires_grad() && is_number(max) {
+        formula!(|x, max| lowered(x, max))
+    } else {
+        formula!(|x, max| x.min(max))
+    }
+}
+
+fn within(x: &Tensor, min: &dyn Operand, max: &dyn Operand) -> &'static Program {
+    match (is_number(min) && is_number(max), x.requires_grad()) {
+        (true, false) => formula!(|x, min, max| x.max(min).min(max)),
+        (true, true) => formula!(|x, min, max| lowered(raised(x, min), max)),
+        // Bounds that meet share nothing.
+        (false, _) => formula!(|x, min, max| {
+            min.eq(max).select(x.lt(min).select(min, x.gt(max).select(max, x)), x.max(min).min(max))
+        }),
+    }
+}
