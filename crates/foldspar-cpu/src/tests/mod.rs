@@ -4,6 +4,7 @@
 
 mod conv;
 mod functions;
+mod fused;
 mod generate;
 mod index;
 mod map;

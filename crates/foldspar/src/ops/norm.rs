@@ -4,7 +4,7 @@ use foldspar_core::formula;
 use foldspar_core::op::{Norm, Op};
 use foldspar_macros::chain;
 
-use super::{Typing, named};
+use super::{Typing, labelled, named};
 use crate::dispatch::dispatch_all;
 use crate::prelude::*;
 use crate::{Error, Shape};
@@ -95,7 +95,7 @@ impl Tensor {
         affine: [Option<&Tensor>; 2],
         eps: f64,
     ) -> Result<Tensor> {
-        named(name, || {
+        labelled(name, || {
             if shape.is_empty() || !self.shape().ends_with(shape) {
                 let rule = "it must be the last sizes of the input, one or more";
                 return Err(Error::shape(
