@@ -4,7 +4,7 @@
 //! incoming gradient. Going forward also means that a `Select` drops a NaN from the side that it does not take.
 //! At kinks the rules choose what PyTorch chooses.
 
-use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, LN_10};
 
 use super::expr::{Builder, Expr};
 use super::{Binary, Program, Step, Unary};
@@ -135,6 +135,8 @@ fn unary<'a>(op: Unary, x: Expr<'a>, y: Expr<'a>, t: Expr<'a>, complex: bool) ->
         Digamma => t * x.constant(1.0).polygamma(x),
         I0 => t * x.i1(),
         I1 => t * x.eq(0.0).select(0.5, x.i0() - y / x),
+        Gelu => t * x.gelu_slope(),
+        GeluSlope => t * (1.0 - 0.5 * x * x) * (-0.5 * x * x).exp() * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2),
         Conj => t.conj(),
         Real => t.real(),
         Imag => t.imag(),

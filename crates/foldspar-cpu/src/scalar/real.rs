@@ -1,5 +1,7 @@
 //! Functions of real numbers.
 
+use std::f64::consts::{FRAC_1_SQRT_2, TAU};
+
 use foldspar_core::op::{Binary, Unary};
 
 use super::special;
@@ -37,6 +39,8 @@ pub(crate) fn unary(op: Unary, x: f64) -> f64 {
         Atanh => libm::atanh(x),
         Erf => libm::erf(x),
         Erfc => libm::erfc(x),
+        Gelu => x * normal_cdf(x),
+        GeluSlope => normal_cdf(x) + x * (-0.5 * x * x).exp() / TAU.sqrt(),
         Erfinv => special::erfinv(x),
         Lgamma => libm::lgamma(x),
         Digamma => special::digamma(x),
@@ -84,4 +88,8 @@ fn floor_divide(a: f64, b: f64) -> f64 {
     }
     let floor = quotient.floor();
     if quotient - floor > 0.5 { floor + 1.0 } else { floor }
+}
+
+fn normal_cdf(x: f64) -> f64 {
+    0.5 * libm::erfc(-x * FRAC_1_SQRT_2)
 }

@@ -3,7 +3,7 @@
 //! A lane's result never depends on its neighbours, though they may decide which of two equal ways it takes.
 //! The polynomials are minimax fits, lowest power first, on the range that each comment gives.
 
-use std::f32::consts::{FRAC_1_PI, LN_2, LOG2_E, PI};
+use std::f32::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LN_2, LOG2_E, PI};
 
 use super::lanewise::Lanewise;
 use super::{Isa, Mask};
@@ -131,6 +131,25 @@ pub fn erf<V: Lanewise>(x: V) -> V {
     let r = size.mul_add(slope, V::splat(ROUNDER) - rounded);
     let minus_power = rounded.shl_bits(23).add_bits(V::splat(-1.0));
     polynomial(r, GROWTH).mul_add(r * minus_power, V::splat(1.0) + minus_power) | x.sign_bit()
+}
+
+/// The standard normal distribution function. Its error is a few ulp of 1, even where it is far smaller.
+#[inline(always)]
+fn normal_cdf<V: Lanewise>(x: V) -> V {
+    erf(x * V::splat(FRAC_1_SQRT_2)).mul_add(V::splat(0.5), V::splat(0.5))
+}
+
+/// `x` times the standard normal distribution function, to within a few ulp of `x`.
+#[inline(always)]
+pub fn gelu<V: Lanewise>(x: V) -> V {
+    x * normal_cdf(x)
+}
+
+/// The derivative of [`gelu`], to within a few ulp of 1.
+#[inline(always)]
+pub fn gelu_slope<V: Lanewise>(x: V) -> V {
+    const PEAK_DENSITY: f32 = 0.398_942_3;
+    exp(x * x * V::splat(-0.5)).mul_add(x * V::splat(PEAK_DENSITY), normal_cdf(x))
 }
 
 /// `n` and `f`, where `x = 2^n (1 + f)` and `1 + f` is within a factor of √2 of 1. `x` is positive and normal.

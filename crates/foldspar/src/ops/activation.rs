@@ -1,6 +1,6 @@
 //! Activation functions.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
 
 use foldspar_core::formula;
 use foldspar_core::op::{Expr, Op, Program};
@@ -24,15 +24,14 @@ impl Tensor {
 
     /// `self` times the standard normal distribution function of `self`.
     pub fn gelu(&self) -> Result<Tensor> {
-        self.map("gelu", Typing::Same, formula!(|x| x * 0.5 * (1.0 + (x * FRAC_1_SQRT_2).erf())), &[])
+        self.map("gelu", Typing::Same, formula!(|x| x.gelu()), &[])
     }
 
     /// [`Tensor::gelu`] in its approximation by `tanh`.
     pub fn gelu_tanh(&self) -> Result<Tensor> {
-        let program = formula!(|x| {
-            let inner = (x + 0.044715 * (x * x * x)) * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
-            x * 0.5 * (1.0 + inner.tanh())
-        });
+        // `(1 + tanh(u)) / 2` is `sigmoid(2u)`, which takes fewer steps.
+        const SCALE: f64 = FRAC_2_SQRT_PI * SQRT_2;
+        let program = formula!(|x| x * (x * (SCALE + x * x * (SCALE * 0.044715))).sigmoid());
         self.map("gelu_tanh", Typing::Same, program, &[])
     }
 

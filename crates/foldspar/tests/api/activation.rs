@@ -1,8 +1,9 @@
 use foldspar::ErrorKind;
+use foldspar::autograd::grad;
 use foldspar::prelude::*;
 
-use crate::support::assert_error;
 use crate::support::golden::golden;
+use crate::support::{assert_error, assert_within};
 
 #[test]
 fn activations_and_distances_are_pytorchs() {
@@ -38,6 +39,16 @@ fn activations_and_distances_are_pytorchs() {
         "cosine_similarity" => |a, b| a.cosine_similarity(b, -1, 1e-8),
         "pairwise_distance" => |a, b| a.pairwise_distance(b, 3.0, 1e-6),
     );
+}
+
+#[test]
+fn gelu_and_its_slope_in_f32_are_close_to_their_formula_everywhere() -> Result<()> {
+    let x = Tensor::arange(-16.0, 16.0, 0.003)?.with_grad();
+    let wide = x.to(DType::F64)?;
+    let (got, want) = (x.gelu()?, wide.div(2f64.sqrt()).erf().add(1).mul(&wide).div(2).to(DType::F32)?);
+    assert_within(&got, &want, 4e-7, 4e-7, "gelu");
+    assert_within(&grad(&got, &[&x])?[0], &grad(&want, &[&x])?[0], 0.0, 4e-7, "its slope");
+    Ok(())
 }
 
 #[test]
