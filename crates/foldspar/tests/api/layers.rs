@@ -187,7 +187,8 @@ fn dropout_within_layers_follows_the_mode() -> Result<()> {
     let (x, masks) = (Tensor::randn([5, 3, 4])?, AttentionMasks::new());
     let heads = MultiheadAttention::with(4, 2, MultiheadAttentionOptions::new().dropout(0.5))?;
     let (gru, encoder) = (Gru::with(4, 4, two_layers().dropout(0.5))?, TransformerEncoder::new(4, 2, 1)?);
-    let cases: [(&dyn Module, &dyn Fn() -> Result<Tensor>); _] = [
+    type Run<'a> = &'a dyn Fn() -> Result<Tensor>;
+    let cases: [(&dyn Module, Run<'_>); _] = [
         (&heads, &|| heads.forward(&x, &x, &x, &masks)),
         (&gru, &|| Ok(gru.forward(&x, None)?.0)),
         (&encoder, &|| encoder.forward(&x)),

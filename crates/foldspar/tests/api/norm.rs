@@ -88,7 +88,7 @@ fn channels_stay_last_in_the_output_and_the_gradient() -> Result<()> {
     let trained = layer.forward(&x)?;
     layer.eval();
     for y in [trained, layer.forward(&x)?, GroupNorm::new(2, 4)?.forward(&x)?] {
-        assert!(y.is_contiguous_in(format) && grad(&y.mul(&x.detach())?, &[&x])?[0].is_contiguous_in(format));
+        assert!(y.is_contiguous_in(format) && grad(&y.mul(x.detach())?, &[&x])?[0].is_contiguous_in(format));
     }
     Ok(())
 }
