@@ -5,6 +5,7 @@ use foldspar_core::{Result, View};
 use super::passes::{Blocking, Pass};
 use super::problem::Problem;
 use super::product::{Addend, Product};
+use super::unpadded::{Reach, reaches};
 use crate::matmul::Number;
 
 const BLOCKING: Blocking = Blocking { bytes: 160 << 10, least: 64 };
@@ -37,6 +38,7 @@ unsafe fn convolve<T: Number>(pass: &Pass<'_, T>, taps: &[isize], weight: View<'
     // SAFETY: the caller vouches for the tensors. The frames hold every offset of their tables, for whole vectors.
     unsafe {
         let (packed, bias) = (filters.kept(weight, shape.taps.len(), &|| filters.pack())?, pass.bias());
+        let reaches = reaches(pass);
         pass.write_target(0, &|task| {
             for (panel, columns) in shape.each_panel(task.section.group, task.section.columns.clone()) {
                 let column = columns.start - task.section.columns.start;
@@ -55,10 +57,37 @@ unsafe fn convolve<T: Number>(pass: &Pass<'_, T>, taps: &[isize], weight: View<'
                             .map_or(Addend::Zero, |bias| Addend::Bias(bias[panel * shape.width..].as_ptr())),
                         is_lanewise: *is_lanewise,
                     };
-                    product.run(*isa);
+                    match &reaches {
+                        Some(reaches) => {
+                            tap_by_tap(pass, product, reaches, &pass.problem.order[phase.clone()])
+                        }
+                        None => product.run(*isa),
+                    }
                 }
             }
         })
+    }
+}
+
+/// Computes `product`, whose terms are those of `shifts`, without the padding.
+unsafe fn tap_by_tap<T: Number>(
+    pass: &Pass<'_, T>,
+    product: Product<'_, T>,
+    reaches: &[Reach],
+    shifts: &[usize],
+) {
+    let (isa, channels) = (pass.problem.isa, pass.problem.filters.shape.channels);
+    let (images, most) =
+        (product.rows.len() * pass.grid.extents[0] / pass.grid.positions(), pass.grid.extents[0]);
+    // SAFETY: the caller vouches for the product, of which each of these is a part.
+    unsafe {
+        Product { terms: &[], ..product }.run(isa);
+        for (tap, Reach { rows, outs }) in shifts.iter().map(|&shift| &reaches[shift]).enumerate() {
+            let (rows, terms) =
+                (&rows[..rows.len() / most * images], &product.terms[tap * channels..][..channels]);
+            let b = product.b.add(tap * channels * product.b_stride);
+            Product { rows, terms, b, outs, addend: Addend::Output, ..product }.run(isa);
+        }
     }
 }
 

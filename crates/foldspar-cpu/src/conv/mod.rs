@@ -3,7 +3,7 @@
 //! Each pass is a matrix product whose left factor is read through two tables of offsets into a block of the image:
 //! one for the positions and one for the taps and channels. The gradient of the weight swaps the two. A transposed
 //! convolution is a forward one for each remainder of the stride, and a depthwise one multiplies lane by lane.
-//! 3×3 kernels take [`winograd`]'s way where that saves work.
+//! 3×3 and 5×5 kernels take [`winograd`]'s way where that saves work.
 //!
 //! The order of every sum follows from the shapes alone, so no result depends on the number of threads.
 
@@ -12,6 +12,7 @@ mod filters;
 mod passes;
 mod problem;
 mod product;
+mod unpadded;
 mod winograd;
 
 use foldspar_core::op::{Conv, Role};
@@ -61,11 +62,9 @@ unsafe fn run_as<T: Number>(conv: &Conv, result: Role, inputs: &[View<'_>], outp
             return map::copy(sums.view(), output);
         }
         let isa = Isa::current();
-        if T::DTYPE == DType::F32 && winograd::suits(conv) {
-            // Its differences turn an infinity into NaN, so a result that is not finite is computed again.
-            if winograd::run(Problem::new(isa, conv, result, inputs, output))? {
-                return Ok(());
-            }
+        let is_dense = T::DTYPE == DType::F32 && conv.inputs > conv.groups;
+        if is_dense && winograd::attempt(conv, Problem::new(isa, conv, result, inputs, output))? {
+            return Ok(());
         }
         direct::run(Problem::<T>::new(isa, conv, result, inputs, output))
     }

@@ -52,8 +52,11 @@ impl<'a, T: Number> Pass<'a, T> {
         let (is_gradient, threads) = (problem.weight.is_none(), pool::num_threads());
         let mut most = block_positions(problem, &blocking);
         if !is_gradient && threads > 1 {
-            let positions: usize = problem.positions().iter().product();
-            most = most.min(positions.div_ceil(4 * threads).max(2 * blocking.least));
+            let [images, image @ ..] = problem.positions();
+            let image: usize = image.iter().product();
+            // Whether blocks are whole images decides the order of some sums, so threads must not change it.
+            let least = (2 * blocking.least).max(if image <= most { image } else { 0 });
+            most = most.min((images * image).div_ceil(4 * threads).max(least));
         }
         let grid = Grid::new(problem.positions(), most);
         let shares = if is_gradient { partial_sums(&grid) } else { grid.blocks() };

@@ -112,7 +112,7 @@ pub(crate) fn pixel_stride<T>(channels: usize) -> usize {
     let line = 64 / size_of::<T>();
     match channels.div_ceil(line) {
         _ if channels < super::transfer::FEW_CHANNELS => channels,
-        lines @ ..4 => lines * line,
+        lines @ ..2 => lines * line,
         lines => (lines | 1) * line,
     }
 }

@@ -24,9 +24,13 @@ pub(super) fn any_slide(random: &mut Random, longest: usize) -> Slide {
     }
 }
 
-fn three_wide(random: &mut Random) -> Slide {
-    let (input, padding) = (6 + random.below(9), random.pick(&[0, 1, 1, 2, 3]));
-    Slide { input, output: input + 2 * padding - 2, kernel: 3, stride: 1, dilation: 1, padding }
+fn small_square(random: &mut Random) -> Vec<Slide> {
+    let kernel = random.pick(&[3, 5]);
+    let slide = |_| {
+        let (input, padding) = (6 + random.below(9), random.pick(&[0, 1, 1, 2, 3]));
+        Slide { input, output: input + 2 * padding + 1 - kernel, kernel, stride: 1, dilation: 1, padding }
+    };
+    (0..2).map(slide).collect()
 }
 
 fn any_conv(
@@ -142,12 +146,7 @@ fn every_pass_of_a_pointwise_convolution_is_the_sum_of_its_terms() {
 #[test]
 fn winograds_method_is_exact_on_small_integers() {
     for_seeds(5, |random, case| {
-        let conv = any_conv(
-            random,
-            |random| vec![three_wide(random), three_wide(random)],
-            &[12, 16, 27, 80],
-            11_000_000,
-        );
+        let conv = any_conv(random, small_square, &[16, 27, 32, 70], 11_000_000);
         check(random, conv, DType::F32, case);
     });
 }

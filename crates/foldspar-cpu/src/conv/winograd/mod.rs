@@ -1,16 +1,20 @@
-//! Winograd's F(2×2, 3×3): a tile of four outputs from 16 multiplications per channel, in place of 36.
+//! Winograd's method: a tile of 2×2 outputs from 16 multiplications per channel in place of 36 for a 3×3 kernel, and
+//! from 49 in place of 100 for a 5×5 one.
 //!
 //! A tile of the output is `Aᵀ [Σ (G w Gᵀ) ⊙ (Bᵀ x B)] A`, and the gradient of the weight follows by transposing `A`
-//! and `G`. The sum over channels, or over tiles, is one matrix product for each of the 16 points. The matrices hold
-//! only 0, ±1 and ±½, so the result is as accurate as a direct sum; that of larger tiles is not.
+//! and `G`. The sum over channels, or over tiles, is one matrix product for each point. The matrices hold only 0, ±1
+//! and ±½, so the result is about as accurate as a direct sum, and exact for small integers. Larger tiles are not.
 
+mod matrices;
 mod transform;
 
+use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use foldspar_core::op::{Conv, Slide};
 use foldspar_core::{Result, View};
-use transform::{Filter, Input, Output, Tiles, Transposed};
+use matrices::{Five, Matrix, Method, Three, Transposed};
+use transform::Tiles;
 
 use super::filters::Packed;
 use super::passes::{Blocking, Pass, Task};
@@ -18,37 +22,52 @@ use super::problem::Problem;
 use super::product::{Addend, Product};
 use crate::image::{Side, pixel_stride};
 
-const POINTS: usize = 16;
+/// What the transforms cost for each point and channel, in multiply-adds.
+const TRANSFORM_COST: f64 = 7.0;
 
-/// A block's transformed source takes four times its pixels.
-const BLOCKING: Blocking = Blocking { bytes: 64 << 10, least: 64 };
-
-/// Whether the multiplications saved outweigh the transforms of pixels and weights.
-pub(super) fn suits(conv: &Conv) -> bool {
-    let is_3 = |slide: &Slide| (slide.kernel, slide.stride, slide.dilation) == (3, 1, 1);
-    let [rows, columns] = &conv.slides[..] else { return false };
-    let (inputs, outputs) = (conv.inputs / conv.groups, conv.outputs / conv.groups);
-    let tiles = rows.output.div_ceil(2) * columns.output.div_ceil(2);
-    is_3(rows)
-        && is_3(columns)
-        && inputs.min(outputs) >= 12
-        && rows.output.min(columns.output) >= 4
-        && conv.batch * tiles >= 32
-}
-
-/// Computes the pass, and says whether all of the result is finite.
+/// Computes the pass, unless a direct sum would be faster, and says whether it has. A result that is not finite does
+/// not count, since the method's differences turn an infinity into NaN.
 ///
 /// # Safety
-/// The problem's tensors exist, nothing else uses the result meanwhile, and its convolution [`suits`].
-pub(super) unsafe fn run(mut problem: Problem<'_, f32>) -> Result<bool> {
+/// The problem's tensors exist, and nothing else uses the result meanwhile.
+pub(super) unsafe fn attempt(conv: &Conv, problem: Problem<'_, f32>) -> Result<bool> {
+    let is_square = |size: usize| {
+        let has_size = |slide: &Slide| (slide.kernel, slide.stride, slide.dilation) == (size, 1, 1);
+        conv.slides.len() == 2 && conv.slides.iter().all(has_size)
+    };
+    // SAFETY: the conditions are the same, and the kernel has the method's size.
+    unsafe {
+        if is_square(3) && pays::<Three>(&problem) {
+            return run::<Three>(problem);
+        }
+        if is_square(5) && pays::<Five>(&problem) {
+            return run::<Five>(problem);
+        }
+    }
+    Ok(false)
+}
+
+fn pays<M: Method>(problem: &Problem<'_, f32>) -> bool {
+    let ([images, _, rows, columns], shape) = (problem.positions(), &problem.filters.shape);
+    let tiles = (images * rows.div_ceil(2) * columns.div_ceil(2)) as f64;
+    let transforms = TRANSFORM_COST / shape.channels as f64 + TRANSFORM_COST / shape.columns as f64;
+    let share = if problem.weight.is_some() { problem.unpadded_cost().min(1.0) } else { 1.0 };
+    let direct = (images * rows * columns) as f64 * M::TAPS as f64 * share;
+    // With few tiles, the time goes to the larger weights.
+    tiles >= 16.0 && (tiles + 4.0) * M::POINTS as f64 * (1.0 + transforms) < direct
+}
+
+unsafe fn run<M: Method>(mut problem: Problem<'_, f32>) -> Result<bool> {
     for axis in 2..4 {
         let first = problem.source_sides[axis].shifts[0];
-        problem.source_sides[axis] = Side { step: 2, shifts: (first..first + 4).collect() };
+        problem.source_sides[axis] = Side { step: 2, shifts: (first..).take(M::Input::COLUMNS).collect() };
         problem.target_sides[axis] = Side::tiled(2);
     }
-    let pass = Pass::new(&problem, BLOCKING, problem.filters.shape.lanes);
-    let method = Winograd::new(&pass);
-    // SAFETY: the conditions are the same.
+    // A block's points take several times the room of its pixels.
+    let blocking = Blocking { bytes: (1 << 20) / M::POINTS, least: 1024 / M::POINTS.min(32) };
+    let pass = Pass::new(&problem, blocking, problem.filters.shape.lanes);
+    let method = Winograd::<M>::new(&pass);
+    // SAFETY: the caller vouches for the tensors.
     unsafe {
         match problem.weight {
             Some(weight) => method.convolve(weight)?,
@@ -58,7 +77,7 @@ pub(super) unsafe fn run(mut problem: Problem<'_, f32>) -> Result<bool> {
     Ok(method.is_finite.into_inner())
 }
 
-/// The offsets within 16 matrices, one for each point.
+/// The offsets within a row of matrices, one for each point.
 struct Points {
     rows: Vec<isize>,
     points: Vec<isize>,
@@ -68,20 +87,20 @@ struct Points {
 
 impl Points {
     /// `gap` elements lie between the matrices.
-    fn new(rows: usize, stride: usize, gap: usize) -> Points {
+    fn new(count: usize, rows: usize, stride: usize, gap: usize) -> Points {
         let multiples = |count: usize, step: usize| (0..count).map(|at| (at * step) as isize).collect();
         let matrix = rows * stride + gap;
         Points {
             rows: multiples(rows, stride),
-            points: multiples(POINTS, matrix),
+            points: multiples(count, matrix),
             stride,
-            len: POINTS * matrix,
+            len: count * matrix,
         }
     }
 
     /// Matrices that start in different cache sets.
-    fn apart(rows: usize, stride: usize) -> Points {
-        Points::new(rows, stride, ((rows * stride).div_ceil(16) | 1) * 16 - rows * stride)
+    fn apart(count: usize, rows: usize, stride: usize) -> Points {
+        Points::new(count, rows, stride, ((rows * stride).div_ceil(16) | 1) * 16 - rows * stride)
     }
 
     fn tiles(&self, first: *const f32) -> Tiles<'_> {
@@ -89,27 +108,29 @@ impl Points {
     }
 }
 
-struct Winograd<'a> {
+struct Winograd<'a, M> {
     pass: &'a Pass<'a, f32>,
     /// In the scratch: a block's source, and then one panel of its target, with a row for each tile.
     source: Points,
     target: Points,
-    /// A panel of packed filters, with a row for each channel. Before the transform it has 9 of the matrices.
+    /// A panel of packed filters, with a row for each channel. Before the transform it has a matrix for each tap.
     filters: Points,
     channels: Vec<isize>,
     is_finite: AtomicBool,
+    method: PhantomData<fn() -> M>,
 }
 
-impl<'a> Winograd<'a> {
-    fn new(pass: &'a Pass<'a, f32>) -> Winograd<'a> {
+impl<'a, M: Method> Winograd<'a, M> {
+    fn new(pass: &'a Pass<'a, f32>) -> Self {
         let (shape, tiles) = (&pass.problem.filters.shape, pass.grid.positions());
         Winograd {
             pass,
-            source: Points::apart(tiles, pixel_stride::<f32>(shape.channels)),
-            target: Points::apart(tiles, shape.width),
-            filters: Points::new(shape.channels, shape.width, 0),
+            source: Points::apart(M::POINTS, tiles, pixel_stride::<f32>(shape.channels)),
+            target: Points::apart(M::POINTS, tiles, shape.width),
+            filters: Points::new(M::POINTS, shape.channels, shape.width, 0),
             channels: (0..shape.channels as isize).collect(),
             is_finite: AtomicBool::new(true),
+            method: PhantomData,
         }
     }
 
@@ -118,15 +139,16 @@ impl<'a> Winograd<'a> {
         let shape = &filters.shape;
         // SAFETY: the caller vouches for the tensors, and the scratch holds both sets of matrices.
         unsafe {
-            let packed = filters
-                .kept(weight, POINTS, &|| self.transform_filters::<Filter>(&filters.pack()?, POINTS))?;
+            let packed = filters.kept(weight, M::POINTS, &|| {
+                self.transform_filters::<M::Filter>(&filters.pack()?, M::POINTS)
+            })?;
             let bias = self.pass.bias();
             self.pass.write_target(self.source.len + self.target.len, &|task| {
                 let (source, target) = self.transform_source(&task);
                 for (panel, columns) in shape.each_panel(task.section.group, task.section.columns.clone()) {
-                    for point in 0..POINTS {
+                    for point in 0..M::POINTS {
                         // This point is added once to each pixel of the tile.
-                        let bias = bias.as_ref().filter(|_| point == 5);
+                        let bias = bias.as_ref().filter(|_| point == M::Input::ROWS + 1);
                         let product = Product {
                             a: source.offset(self.source.points[point]),
                             rows: &self.source.rows[..task.positions],
@@ -144,7 +166,13 @@ impl<'a> Winograd<'a> {
                         product.run(*isa);
                     }
                     let (sums, pixels) = (self.target.tiles(target), self.target_tiles(&task, columns.start));
-                    self.note(transform::apply::<Output>(*isa, sums, pixels, task.positions, columns.len()));
+                    self.note(transform::apply::<M::Output>(
+                        *isa,
+                        sums,
+                        pixels,
+                        task.positions,
+                        columns.len(),
+                    ));
                 }
             })
         }
@@ -154,38 +182,39 @@ impl<'a> Winograd<'a> {
         let Problem { isa, filters, .. } = self.pass.problem;
         // SAFETY: as above.
         unsafe {
-            let sums = self.pass.sum_filters(POINTS, self.source.len + self.target.len, &|task, sum| {
-                let (source, target) = self.transform_source(&task);
-                for (panel, columns) in
-                    filters.shape.each_panel(task.section.group, task.section.columns.clone())
-                {
-                    let (pixels, points) =
-                        (self.target_tiles(&task, columns.start), self.target.tiles(target));
-                    transform::apply::<Transposed<Output>>(
-                        *isa,
-                        pixels,
-                        points,
-                        task.positions,
-                        columns.len(),
-                    );
-                    for point in 0..POINTS {
-                        let product = Product {
-                            a: source.offset(self.source.points[point]),
-                            rows: &self.channels,
-                            terms: &self.source.rows[..task.positions],
-                            b: target.offset(self.target.points[point]),
-                            b_stride: self.target.stride,
-                            columns: columns.len(),
-                            out: sum.panel(panel).offset(self.filters.points[point]),
-                            outs: &self.filters.rows,
-                            addend: Addend::Output,
-                            is_lanewise: false,
-                        };
-                        product.run(*isa);
+            let sums =
+                self.pass.sum_filters(M::POINTS, self.source.len + self.target.len, &|task, sum| {
+                    let (source, target) = self.transform_source(&task);
+                    for (panel, columns) in
+                        filters.shape.each_panel(task.section.group, task.section.columns.clone())
+                    {
+                        let (pixels, points) =
+                            (self.target_tiles(&task, columns.start), self.target.tiles(target));
+                        transform::apply::<Transposed<M::Output>>(
+                            *isa,
+                            pixels,
+                            points,
+                            task.positions,
+                            columns.len(),
+                        );
+                        for point in 0..M::POINTS {
+                            let product = Product {
+                                a: source.offset(self.source.points[point]),
+                                rows: &self.channels,
+                                terms: &self.source.rows[..task.positions],
+                                b: target.offset(self.target.points[point]),
+                                b_stride: self.target.stride,
+                                columns: columns.len(),
+                                out: sum.panel(panel).offset(self.filters.points[point]),
+                                outs: &self.filters.rows,
+                                addend: Addend::Output,
+                                is_lanewise: false,
+                            };
+                            product.run(*isa);
+                        }
                     }
-                }
-            })?;
-            filters.unpack(&self.transform_filters::<Transposed<Filter>>(&sums, 9)?);
+                })?;
+            filters.unpack(&self.transform_filters::<Transposed<M::Filter>>(&sums, M::TAPS)?);
         }
         Ok(())
     }
@@ -198,7 +227,7 @@ impl<'a> Winograd<'a> {
         // SAFETY: the caller vouches for the task.
         unsafe {
             let points = self.source.tiles(task.scratch);
-            transform::apply::<Input>(problem.isa, pixels, points, task.positions, self.channels.len());
+            transform::apply::<M::Input>(problem.isa, pixels, points, task.positions, self.channels.len());
             (task.scratch, task.scratch.add(self.source.len))
         }
     }
@@ -208,18 +237,14 @@ impl<'a> Winograd<'a> {
         Tiles { first, tiles: &self.pass.target.positions, elements: &self.pass.target.shifts }
     }
 
-    unsafe fn transform_filters<M: transform::Matrix>(
-        &self,
-        from: &Packed<f32>,
-        taps: usize,
-    ) -> Result<Packed<f32>> {
+    unsafe fn transform_filters<G: Matrix>(&self, from: &Packed<f32>, taps: usize) -> Result<Packed<f32>> {
         let Problem { isa, filters, .. } = self.pass.problem;
         let to = Packed::new(&filters.shape, taps)?;
         to.for_each_panel(&|panel| {
             let (from, to) = (self.filters.tiles(from.panel(panel)), self.filters.tiles(to.panel(panel)));
             // SAFETY: the caller vouches for the number of taps on each side, and each task writes its own panel.
             self.note(unsafe {
-                transform::apply::<M>(*isa, from, to, self.channels.len(), filters.shape.width)
+                transform::apply::<G>(*isa, from, to, self.channels.len(), filters.shape.width)
             });
         });
         Ok(to)

@@ -1,64 +1,13 @@
-//! The small matrices that take tiles to and from Winograd's points, applied to a vector of channels at a time.
+//! Takes tiles to and from Winograd's points, a vector of channels at a time.
 
 // Index loops over constant bounds are what the compiler unrolls most surely, which keeps a tile in registers.
 #![allow(clippy::needless_range_loop)]
 
-use std::marker::PhantomData;
-
+use super::matrices::Matrix;
 use crate::simd::{Isa, Mask, Simd, with_simd};
 
 /// The most rows or columns of a matrix.
-const SIZE: usize = 4;
-
-/// A constant matrix. Unrolled, its zeros and ones cost nothing.
-pub(super) trait Matrix {
-    const ROWS: usize;
-    const COLUMNS: usize;
-    const VALUES: [[f32; SIZE]; SIZE];
-}
-
-/// `Bᵀ`.
-pub(super) struct Input;
-
-impl Matrix for Input {
-    const ROWS: usize = 4;
-    const COLUMNS: usize = 4;
-    const VALUES: [[f32; 4]; 4] = [[1., 0., -1., 0.], [0., 1., 1., 0.], [0., -1., 1., 0.], [0., -1., 0., 1.]];
-}
-
-/// `G`.
-pub(super) struct Filter;
-
-impl Matrix for Filter {
-    const ROWS: usize = 4;
-    const COLUMNS: usize = 3;
-    const VALUES: [[f32; 4]; 4] =
-        [[1., 0., 0., 0.], [0.5, 0.5, 0.5, 0.], [0.5, -0.5, 0.5, 0.], [0., 0., 1., 0.]];
-}
-
-/// `Aᵀ`.
-pub(super) struct Output;
-
-impl Matrix for Output {
-    const ROWS: usize = 2;
-    const COLUMNS: usize = 4;
-    const VALUES: [[f32; 4]; 4] = [[1., 1., 1., 0.], [0., 1., -1., 1.], [0.; 4], [0.; 4]];
-}
-
-pub(super) struct Transposed<M>(PhantomData<M>);
-
-impl<M: Matrix> Matrix for Transposed<M> {
-    const ROWS: usize = M::COLUMNS;
-    const COLUMNS: usize = M::ROWS;
-    const VALUES: [[f32; SIZE]; SIZE] = {
-        let (mut values, mut at) = ([[0.0; SIZE]; SIZE], 0);
-        while at < SIZE * SIZE {
-            values[at / SIZE][at % SIZE] = M::VALUES[at % SIZE][at / SIZE];
-            at += 1;
-        }
-        values
-    };
-}
+const SIZE: usize = 7;
 
 /// Square tiles: channel `c` of element `e`, counted in row-major order, of tile `t` is at `tiles[t] + elements[e] + c`.
 #[derive(Clone, Copy)]
@@ -89,7 +38,7 @@ pub(super) unsafe fn apply<M: Matrix>(
                 let target = to.first.wrapping_offset(target).wrapping_add(vector * V::LANES);
                 // SAFETY: the caller vouches for the tiles.
                 let total = unsafe { tile::<V, M>(source, reads, target, writes) };
-                if M::ROWS < SIZE {
+                if M::ROWS < M::COLUMNS {
                     poison = total.mul_add(V::zero(), poison);
                 }
             }
@@ -115,19 +64,29 @@ unsafe fn tile<V: Simd, M: Matrix>(
                 line[column] =
                     V::load(source.wrapping_offset(*reads.get_unchecked(row * M::COLUMNS + column)));
             }
+            let line = times::<V, M>(line);
             for column in 0..M::ROWS {
-                half[column][row] = dot::<V, M>(column, line);
+                half[column][row] = line[column];
             }
         }
-        for row in 0..M::ROWS {
-            for column in 0..M::ROWS {
-                let value = dot::<V, M>(row, half[column]);
-                value.store(target.wrapping_offset(*writes.get_unchecked(row * M::ROWS + column)));
-                total = total + value;
+        for column in 0..M::ROWS {
+            let line = times::<V, M>(half[column]);
+            for row in 0..M::ROWS {
+                line[row].store(target.wrapping_offset(*writes.get_unchecked(row * M::ROWS + column)));
+                total = total + line[row];
             }
         }
     }
     total
+}
+
+/// `M` times `line`, written out so that the matrix folds away even where the compiler would keep a loop.
+#[inline(always)]
+fn times<V: Simd, M: Matrix>(line: [V; SIZE]) -> [V; SIZE] {
+    macro_rules! rows {
+        ($($row:literal)*) => { [$(if const { $row < M::ROWS } { dot::<V, M>($row, line) } else { V::zero() }),*] };
+    }
+    rows!(0 1 2 3 4 5 6)
 }
 
 /// One row of `M` times `line`.
@@ -136,7 +95,7 @@ fn dot<V: Simd, M: Matrix>(row: usize, line: [V; SIZE]) -> V {
     // Adding to -0 changes nothing, so the compiler drops it; adding to +0 would.
     let mut sum = V::splat(-0.0);
     for column in 0..M::COLUMNS {
-        sum = match M::VALUES[row][column] {
+        sum = match M::value(row, column) {
             0.0 => sum,
             1.0 => sum + line[column],
             -1.0 => sum - line[column],
