@@ -6,6 +6,7 @@ A model is a list of words that both sides build their layers from. `( BODY + SH
 from __future__ import annotations
 
 import argparse
+import os
 import statistics
 import sys
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ import torch
 from torch import Tensor, nn
 
 GOAL = 1.2
-ROUNDS = 3
+ROUNDS = 5
 
 
 def conv(inputs: int, outputs: int, kernel: int, padding: int = 0) -> str:
@@ -144,19 +145,26 @@ def row(binary: Path, name: str, threads: int, budget: float) -> list[str]:
         )
         for _ in range(ROUNDS)
     ]
-    ours, *theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
-    ratio = min(theirs) / ours
-    times = (f"{seconds * 1e3:.1f}" for seconds in (ours, *theirs))
+    # A shared machine changes speed from second to second, so each ratio is taken within a round.
+    ratio = statistics.median(min(theirs) / ours for ours, *theirs in rounds)
+    times = (f"{statistics.median(seconds) * 1e3:.1f}" for seconds in zip(*rounds, strict=True))
     return [name, str(threads), *times, f"{ratio:.2f}×", common.verdict(ratio >= GOAL)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", action="append", choices=list(MODELS), help="only this one; may be repeated")
-    parser.add_argument("--seconds", type=float, default=1.0, help="the time for each measurement")
+    parser.add_argument(
+        "--model", action="append", choices=list(MODELS), help="only this one; may be repeated"
+    )
+    parser.add_argument("--seconds", type=float, default=0.15, help="the time for each measurement")
     arguments = parser.parse_args()
+    # PyTorch is fastest with glibc tuned, which takes a restart. foldspar's runs do not inherit that.
+    if os.environ.pop("GLIBC_TUNABLES", None) is None:
+        os.execvp("env", ["env", common.TUNED_GLIBC, sys.executable, *sys.argv])
     binary = common.build("cnn")
-    print(f"A training step of a CNN, on {common.processor()}\n\nGoal: {GOAL}× PyTorch {torch.__version__}.\n")
+    print(
+        f"A training step of a CNN, on {common.processor()}\n\nGoal: {GOAL}× PyTorch {torch.__version__}.\n"
+    )
     header = ["model", "threads", "foldspar ms", "PyTorch ms", "channels-last ms", "ratio", "goal"]
     names = arguments.model or list(MODELS)
     rows = [row(binary, name, threads, arguments.seconds) for name in names for threads in common.THREADS]

@@ -100,6 +100,30 @@ fn a_layer_sees_each_change_of_its_weight() -> Result<()> {
     Ok(())
 }
 
+/// The result and both gradients of a convolution that is large enough for each fast method.
+fn passes(kernel: usize, size: usize, dtype: DType) -> Result<[Tensor; 3]> {
+    let noise = |shape: [usize; 4], scale: f64| {
+        let mut random = fastrand::Rng::with_seed(shape[0] as u64);
+        let values = (0..shape.iter().product()).map(|_: usize| random.f32() - 0.5).collect();
+        Tensor::from_vec(shape, values).mul(scale).to(dtype).map(Tensor::with_grad)
+    };
+    let (x, w) = (noise([6, 32, size, size], 2.)?, noise([48, 32, kernel, kernel], 0.1)?);
+    let y = x.conv2d(&w, None)?;
+    y.sin().mean_dim([0, 2], false).backward()?;
+    Ok([y.detach(), x.grad().unwrap(), w.grad().unwrap()])
+}
+
+#[test]
+fn single_precision_is_within_a_few_roundings_of_double() -> Result<()> {
+    for (kernel, size) in [(3, 13), (5, 12), (4, 8)] {
+        for (got, want) in passes(kernel, size, DType::F32)?.iter().zip(passes(kernel, size, DType::F64)?) {
+            let error: f64 = got.sub(&want).abs().max().div(want.abs().max()).item()?;
+            assert!(error < 1e-6, "an error of {error:e} with a kernel of {kernel}");
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn weights_start_within_one_over_the_root_of_the_fan() -> Result<()> {
     let weights = [

@@ -13,7 +13,11 @@ for name, x, w in [
     case(f"conv2d: {name}", F.conv2d, rand(*x), rand(*w), rand(w[0]))
     case(f"conv_transpose2d: {name}", F.conv_transpose2d, rand(*x), rand(w[1], w[0], *w[2:]), rand(w[0]))
 for dtype in [torch.float64, torch.complex64]:
-    case(f"conv2d: {dtype}", F.conv2d, *(rand(*shape, dtype=dtype) for shape in [(1, 2, 3, 3), (2, 2, 2, 2), (2,)]))
+    case(
+        f"conv2d: {dtype}",
+        F.conv2d,
+        *(rand(*shape, dtype=dtype) for shape in [(1, 2, 3, 3), (2, 2, 2, 2), (2,)]),
+    )
 for dtype in [torch.float16, torch.bfloat16, torch.int64]:
     whole = (ints(*shape, low=-4, high=5, dtype=dtype) for shape in [(1, 2, 3, 3), (2, 2, 2, 2), (2,)])
     case(f"conv2d: {dtype}", F.conv2d, *whole, smooth=False)
@@ -22,15 +26,42 @@ poisoned[0, 0, 0, 0], poisoned[0, 0, 2, 3] = torch.nan, torch.inf
 case("conv2d: not finite", F.conv2d, poisoned, rand(2, 1, 2, 2), rand(2), grad=False)
 
 case("conv1d", lambda x, w: F.conv1d(x, w, None, 2, 3, 2), rand(2, 2, 7), rand(3, 2, 3))
-case("conv3d", lambda x, w: F.conv3d(x, w, None, (1, 2, 1), (1, 0, 1)), rand(1, 2, 2, 4, 2), rand(2, 2, 2, 2, 3))
+case(
+    "conv3d",
+    lambda x, w: F.conv3d(x, w, None, (1, 2, 1), (1, 0, 1)),
+    rand(1, 2, 2, 4, 2),
+    rand(2, 2, 2, 2, 3),
+)
 case("strided", lambda x, w: F.conv2d(x, w, None, (2, 3), (1, 2), (2, 1)), rand(1, 2, 6, 5), rand(2, 2, 3, 2))
 for name, channels, w in [("two", 4, (6, 2)), ("depthwise", 2, (2, 1)), ("multiplier", 2, (4, 1))]:
-    case(f"groups: {name}", lambda x, w: F.conv2d(x, w, None, 2, 1, 1, 2), rand(2, channels, 4, 3), rand(*w, 3, 2))
+    case(
+        f"groups: {name}",
+        lambda x, w: F.conv2d(x, w, None, 2, 1, 1, 2),
+        rand(2, channels, 4, 3),
+        rand(*w, 3, 2),
+    )
 for kernel in [(3, 3), (2, 4)]:
-    case(f"same: {kernel}", lambda x, w: F.conv2d(x, w, None, 1, "same", (3, 1)), rand(1, 1, 4, 3), rand(2, 1, *kernel))
-case("conv_transpose1d", lambda x, w: F.conv_transpose1d(x, w, None, 3, 1, 2, 2), rand(2, 4, 3), rand(4, 3, 2))
-case("dilated transpose", lambda x, w: F.conv_transpose1d(x, w, None, 1, 2, 2, 1, 3), rand(1, 2, 3), rand(2, 2, 2))
-case("conv_transpose3d", lambda x, w: F.conv_transpose3d(x, w, None, 2, 1), rand(1, 2, 2, 2, 2), rand(2, 1, 3, 2, 4))
+    case(
+        f"same: {kernel}",
+        lambda x, w: F.conv2d(x, w, None, 1, "same", (3, 1)),
+        rand(1, 1, 4, 3),
+        rand(2, 1, *kernel),
+    )
+case(
+    "conv_transpose1d", lambda x, w: F.conv_transpose1d(x, w, None, 3, 1, 2, 2), rand(2, 4, 3), rand(4, 3, 2)
+)
+case(
+    "dilated transpose",
+    lambda x, w: F.conv_transpose1d(x, w, None, 1, 2, 2, 1, 3),
+    rand(1, 2, 3),
+    rand(2, 2, 2),
+)
+case(
+    "conv_transpose3d",
+    lambda x, w: F.conv_transpose3d(x, w, None, 2, 1),
+    rand(1, 2, 2, 2, 2),
+    rand(2, 1, 3, 2, 4),
+)
 
 
 def layer(name: str, module: nn.Module, *shape: int) -> None:
@@ -38,7 +69,13 @@ def layer(name: str, module: nn.Module, *shape: int) -> None:
         output: Tensor = functional_call(module, {"weight": weight, "bias": bias}, (x,))
         return output
 
-    case(name, forward, rand(*shape), *(rand(*parameter.shape) for parameter in module.parameters()), grad=False)
+    case(
+        name,
+        forward,
+        rand(*shape),
+        *(rand(*parameter.shape) for parameter in module.parameters()),
+        grad=False,
+    )
 
 
 layer("Conv1d", nn.Conv1d(2, 3, 4, padding="same", padding_mode="circular"), 2, 2, 5)

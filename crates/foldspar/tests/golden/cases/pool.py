@@ -12,16 +12,32 @@ case("max_pool2d: integers", lambda x: F.max_pool2d(x, 2), ints(1, 2, 4, low=-9,
 
 for channels in [1, 4]:
     special = torch.tensor([1, torch.nan, 3, torch.nan, -torch.inf, -torch.inf, -torch.inf, 2, 2, 2])
-    case(f"max_pool1d: {channels}", lambda x: F.max_pool1d(x, 3, 2, 1, return_indices=True), rand(2, channels, 6))
+    case(
+        f"max_pool1d: {channels}",
+        lambda x: F.max_pool1d(x, 3, 2, 1, return_indices=True),
+        rand(2, channels, 6),
+    )
     case(
         f"max_pool1d: NaN and ties in {channels}",
         lambda x: F.max_pool1d(x, 3, 2, 1, return_indices=True),
         torch.cat([special, special.roll(-1)]).repeat(channels, 1),
         smooth=False,
     )
-    case(f"dilated: {channels}", lambda x: F.max_pool2d(x, (3, 2), 2, 1, (2, 1), True, True), rand(1, channels, 6, 5))
-    case(f"max_pool3d: {channels}", lambda x: F.max_pool3d(x, 2, 1, return_indices=True), rand(1, channels, 3, 2, 3))
-    case(f"adaptive_max_pool2d: {channels}", lambda x: F.adaptive_max_pool2d(x, (2, 4), True), rand(channels, 5, 3))
+    case(
+        f"dilated: {channels}",
+        lambda x: F.max_pool2d(x, (3, 2), 2, 1, (2, 1), True, True),
+        rand(1, channels, 6, 5),
+    )
+    case(
+        f"max_pool3d: {channels}",
+        lambda x: F.max_pool3d(x, 2, 1, return_indices=True),
+        rand(1, channels, 3, 2, 3),
+    )
+    case(
+        f"adaptive_max_pool2d: {channels}",
+        lambda x: F.adaptive_max_pool2d(x, (2, 4), True),
+        rand(channels, 5, 3),
+    )
 case("adaptive_max_pool1d", lambda x: F.adaptive_max_pool1d(x, 3), rand(1, 2, 7))
 case("adaptive_max_pool3d", lambda x: F.adaptive_max_pool3d(x, 2), rand(1, 1, 3, 2, 5))
 
@@ -38,4 +54,8 @@ case(
     lambda x: F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), (2, 2), output_size=[5, 3]),
     rand(1, 2, 5, 3),
 )
-case("max_unpool3d", lambda x: F.max_unpool3d(*F.max_pool3d(x, 2, return_indices=True), (2, 2, 2)), rand(1, 2, 2, 4))
+case(
+    "max_unpool3d",
+    lambda x: F.max_unpool3d(*F.max_pool3d(x, 2, return_indices=True), (2, 2, 2)),
+    rand(1, 2, 2, 4),
+)

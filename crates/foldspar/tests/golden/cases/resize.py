@@ -23,7 +23,9 @@ for shape in [(1, 2, 5), (1, 1, 11)]:
     resize("recomputed", *shape, scale_factor=0.7, mode="linear", recompute_scale_factor=True)
 resize("trilinear", 1, 1, 2, 3, 2, scale_factor=(2.0, 0.5, 1.5), mode="trilinear")
 for dtype in [torch.float64, torch.bfloat16]:
-    case(f"nearest: {dtype}", partial(F.interpolate, size=(5, 4)), rand(1, 1, 5, 4, dtype=dtype), smooth=False)
+    case(
+        f"nearest: {dtype}", partial(F.interpolate, size=(5, 4)), rand(1, 1, 5, 4, dtype=dtype), smooth=False
+    )
 case("nearest: bytes", partial(F.interpolate, size=(5, 4)), ints(1, 1, 2, 3, high=256, dtype=torch.uint8))
 
 case("pixel_shuffle", lambda x: F.pixel_shuffle(x, 2), rand(2, 8, 1, 3))
@@ -36,5 +38,15 @@ for mode in ["bilinear", "nearest", "bicubic"]:
     for padding in ["zeros", "border", "reflection"]:
         for corners in [False, True]:
             sample = partial(F.grid_sample, mode=mode, padding_mode=padding, align_corners=corners)
-            case(f"{mode} {padding} {corners}".lower(), sample, rand(2, 2, 3, 2), rand(2, 2, 3, 2, low=-1.7, high=1.7))
-case("volume", partial(F.grid_sample, align_corners=False), rand(1, 2, 2, 3, 2), rand(1, 1, 2, 2, 3, low=-1, high=1))
+            case(
+                f"{mode} {padding} {corners}".lower(),
+                sample,
+                rand(2, 2, 3, 2),
+                rand(2, 2, 3, 2, low=-1.7, high=1.7),
+            )
+case(
+    "volume",
+    partial(F.grid_sample, align_corners=False),
+    rand(1, 2, 2, 3, 2),
+    rand(1, 1, 2, 2, 3, low=-1, high=1),
+)
