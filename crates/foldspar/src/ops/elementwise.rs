@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use crate::dispatch::{dispatch, dispatch_map, update};
 use crate::tensor::Arg;
-use crate::{DType, Error, Operand, Result, Scalar, Tensor};
+use crate::{DType, Error, Operand, Result, Tensor};
 
 /// How the types of a formula follow from the promoted type of its operands.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -184,10 +184,5 @@ impl Tensor {
             Some(narrowed) => update(name, Op::Map(map), &mut [self], &narrowed.iter().collect::<Vec<_>>()),
             None => update(name, Op::Map(map), &mut [self], &tensors),
         }
-    }
-
-    /// `number` as a 0-dim tensor of the type that it would take in an operation with this tensor.
-    pub(crate) fn number_beside(&self, number: Scalar) -> Result<Tensor> {
-        Tensor::full_with([], number, result_type(&[Arg::Tensor(self), Arg::Scalar(number)]))
     }
 }

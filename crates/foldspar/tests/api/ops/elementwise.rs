@@ -156,3 +156,35 @@ fn whole_tensors_compare_by_shape_and_value() -> Result<()> {
     assert_eq!(vector([1, -8]) << 2 >> 1, [2, -16]);
     Ok(())
 }
+
+#[test]
+fn a_number_on_the_left_need_not_fit_the_tensors_type() -> Result<()> {
+    let (half, bytes) = (Tensor::new([1], [0.125]).to(DType::F16)?, vector([2, 100]).to(DType::U8)?);
+    let cases = [
+        (80000.0 * &half, DType::F16, vec![10000.0]),
+        (80000.0 / (&half * 64), DType::F16, vec![10000.0]),
+        (300 - &bytes, DType::U8, vec![42.0, 200.0]),
+        (300 + &bytes, DType::U8, vec![46.0, 144.0]),
+        (300 / &bytes, DType::F32, vec![150.0, 3.0]),
+        (7 % &bytes, DType::U8, vec![1.0, 7.0]),
+        (1 << &bytes, DType::U8, vec![4.0, 0.0]),
+        (64 >> &bytes, DType::U8, vec![16.0, 0.0]),
+        (6 & &bytes, DType::U8, vec![2.0, 4.0]),
+        (6 | &bytes, DType::U8, vec![6.0, 102.0]),
+        (6 ^ &bytes, DType::U8, vec![4.0, 98.0]),
+    ];
+    for (at, (got, dtype, want)) in cases.into_iter().enumerate() {
+        assert_eq!((got.dtype(), got.to_vec::<f64>()?), (dtype, want), "case {at}");
+    }
+    Ok(())
+}
+
+#[test]
+fn assigning_operators_write_in_place() {
+    let mut x = vector([13, -3]);
+    x %= 8;
+    x &= 6;
+    x |= 1;
+    x ^= vector([2, 4]);
+    assert_eq!(x, [7, 1]);
+}
