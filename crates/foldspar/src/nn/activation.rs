@@ -64,6 +64,7 @@ with_settings! {
     Softshrink softshrink(lambda: f64) or (0.5);
     Threshold threshold(threshold: f64, value: f64);
     Glu glu(dim: isize) or (-1);
+    Softmin softmin(dim: isize);
     Softmax softmax(dim: isize);
     LogSoftmax log_softmax(dim: isize);
 }

@@ -25,15 +25,14 @@ pub trait Module {
 
     /// Each parameter once, with its first dotted name, such as `layers.0.weight`.
     fn named_parameters(&self) -> Vec<(String, Param)> {
-        let (mut found, mut seen) = (Vec::new(), HashSet::new());
-        walk(self, &mut |name, part| {
-            if let Part::Param(param) = part
-                && seen.insert(param.id())
-            {
-                found.push((name.to_owned(), param.clone()));
-            }
-        });
-        found
+        distinct(self, |part| if let Part::Param(param) = part { Some(param) } else { None })
+    }
+
+    /// Each buffer once, with its first dotted name.
+    fn named_buffers(&self) -> Vec<(String, Buffer)> {
+        let cells =
+            distinct(self, |part| if let Part::Buffer(Buffer(cell)) = part { Some(cell) } else { None });
+        cells.into_iter().map(|(name, cell)| (name, Buffer(cell))).collect()
     }
 
     /// The values of every parameter and buffer, under each name that it has. Later steps do not change them.
@@ -57,6 +56,11 @@ pub trait Module {
     /// Forgets the gradient of every parameter.
     fn zero_grad(&self) {
         self.parameters().iter().for_each(Param::zero_grad);
+    }
+
+    /// Freezes every parameter, or lets each train again.
+    fn set_requires_grad(&self, requires_grad: bool) {
+        self.parameters().iter().for_each(|param| param.set_requires_grad(requires_grad));
     }
 
     /// Puts every layer in training mode, which is how each starts.
@@ -140,6 +144,17 @@ impl Visitor<'_> {
 
 fn walk<M: Module + ?Sized>(module: &M, found: &mut dyn FnMut(&str, Part<'_>)) {
     module.visit(&mut Visitor { path: String::new(), found });
+}
+
+/// The cells that `pick` finds, each once and under its first name.
+fn distinct<M: Module + ?Sized>(module: &M, pick: fn(Part<'_>) -> Option<&Param>) -> Vec<(String, Param)> {
+    let (mut found, mut seen) = (Vec::new(), HashSet::new());
+    walk(module, &mut |name, part| {
+        found.extend(
+            pick(part).filter(|cell| seen.insert(cell.id())).map(|cell| (name.to_owned(), cell.clone())),
+        );
+    });
+    found
 }
 
 fn set_training<M: Module + ?Sized>(module: &M, training: bool) {

@@ -10,18 +10,15 @@ use super::{Typing, compute_type, named};
 use crate::dispatch::dispatch;
 use crate::{Error, Operand, Result, Tensor};
 
+formulas! {
+    /// `max(self, 0)`. NaN stays NaN.
+    relu & relu_ (): Same = formula!(|x| x.relu());
+    /// `1 / (1 + exp(-self))`.
+    sigmoid & sigmoid_ (): Float = formula!(|x| x.sigmoid());
+}
+
 #[chain]
 impl Tensor {
-    /// `max(self, 0)`. NaN stays NaN.
-    pub fn relu(&self) -> Result<Tensor> {
-        self.map("relu", Typing::Same, formula!(|x| x.relu()), &[])
-    }
-
-    /// `1 / (1 + exp(-self))`.
-    pub fn sigmoid(&self) -> Result<Tensor> {
-        self.map("sigmoid", Typing::Float, formula!(|x| x.sigmoid()), &[])
-    }
-
     /// `self` times the standard normal distribution function of `self`.
     pub fn gelu(&self) -> Result<Tensor> {
         self.map("gelu", Typing::Same, formula!(|x| x.gelu()), &[])

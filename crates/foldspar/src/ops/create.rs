@@ -21,8 +21,13 @@ impl Tensor {
         filled("zeros", shape.into(), Scalar::Float(0.0), options.into())
     }
 
-    /// A tensor whose values the caller will overwrite, and must not rely on. They are never stale memory.
-    pub fn empty(shape: impl Into<Shape>, options: impl Into<TensorOptions>) -> Result<Tensor> {
+    /// An f32 tensor whose values the caller will overwrite, and must not rely on. They are never stale memory.
+    pub fn empty(shape: impl Into<Shape>) -> Result<Tensor> {
+        Tensor::empty_with(shape, DType::F32)
+    }
+
+    /// [`Tensor::empty`] with the given type, device or format.
+    pub fn empty_with(shape: impl Into<Shape>, options: impl Into<TensorOptions>) -> Result<Tensor> {
         filled("empty", shape.into(), Scalar::Float(0.0), options.into())
     }
 
@@ -53,6 +58,11 @@ impl Tensor {
     /// Zeros with this tensor's shape, type, device and format.
     pub fn zeros_like(&self) -> Result<Tensor> {
         named("zeros_like", || self.full_like(0))
+    }
+
+    /// [`Tensor::empty`] with this tensor's shape, type, device and format.
+    pub fn empty_like(&self) -> Result<Tensor> {
+        named("empty_like", || Tensor::empty_with(self.shape(), self.likeness()))
     }
 
     /// Ones with this tensor's shape, type, device and format.

@@ -133,6 +133,21 @@ impl Tensor {
         }
     }
 
+    /// [`Tensor::expand`] to the shape of `other`.
+    pub fn expand_as(&self, other: &Tensor) -> Result<Tensor> {
+        super::named("expand_as", || self.expand(other.shape()))
+    }
+
+    /// [`Tensor::reshape`] to the shape of `other`.
+    pub fn reshape_as(&self, other: &Tensor) -> Result<Tensor> {
+        super::named("reshape_as", || self.reshape(other.shape()))
+    }
+
+    /// [`Tensor::view`] in the shape of `other`.
+    pub fn view_as(&self, other: &Tensor) -> Result<Tensor> {
+        super::named("view_as", || self.view(other.shape()))
+    }
+
     /// `shape` has as many elements as this tensor.
     pub(crate) fn reshaped(&self, name: &'static str, shape: Shape) -> Result<Tensor> {
         if shape == *self.shape() {

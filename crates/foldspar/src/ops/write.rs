@@ -19,6 +19,11 @@ impl Tensor {
         self.overwrite("fill_", &self.filler("fill_", &value.into())?)
     }
 
+    /// Sets every element to 0.
+    pub fn zero_(&mut self) -> Result<()> {
+        self.overwrite("zero_", &0)
+    }
+
     pub(crate) fn overwrite(&mut self, name: &'static str, source: &dyn Operand) -> Result<()> {
         self.map_(name, Typing::Exactly(self.dtype()), formula!(|_, source| source), &[source])
     }

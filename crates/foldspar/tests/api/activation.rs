@@ -72,3 +72,14 @@ fn bad_activations_are_refused() -> Result<()> {
     cases.into_iter().for_each(|(result, kind, words)| assert_error(result, kind, words));
     Ok(())
 }
+
+#[test]
+fn activations_work_in_place() -> Result<()> {
+    let mut x = Tensor::new([2], [-1., 100.])?;
+    x.relu_()?;
+    x.sigmoid_()?;
+    assert_eq!(x, [0.5, 1.]);
+    x.zero_()?;
+    assert_eq!(x, [0, 0]);
+    Ok(())
+}

@@ -138,3 +138,27 @@ fn a_seed_repeats_the_initial_values() -> Result<()> {
     assert!(draw(1)? == draw(1)? && draw(1)? != draw(2)?);
     Ok(())
 }
+
+#[test]
+fn buffers_have_dotted_names() -> Result<()> {
+    let names: Vec<String> = model()?.named_buffers().into_iter().map(|(name, _)| name).collect();
+    assert_eq!(names, ["norm.running_mean", "norm.running_var", "norm.num_batches_tracked"]);
+    Ok(())
+}
+
+#[test]
+fn a_module_freezes_and_thaws_its_parameters_alone() -> Result<()> {
+    let model = model()?;
+    for trains in [false, true] {
+        model.set_requires_grad(trains);
+        assert!(model.parameters().iter().all(|param| param.get().requires_grad() == trains));
+        assert!(model.named_buffers().iter().all(|(_, buffer)| !buffer.get().requires_grad()));
+    }
+    Ok(())
+}
+
+#[test]
+fn softmin_is_a_layer() -> Result<()> {
+    assert_eq!(Softmin::new(0).forward(&Tensor::new([2], [0., 1000.])?)?, [1, 0]);
+    Ok(())
+}

@@ -1,5 +1,6 @@
 use foldspar::prelude::*;
 
+use crate::support::assert_error;
 use crate::support::golden::golden;
 
 #[test]
@@ -27,4 +28,23 @@ fn views_and_joins_are_pytorchs() {
         "stack" => |a, b| Tensor::stack(&[a, b], 1),
         "sum_to_size" => |x| x.sum_to_size([3, 1]),
     );
+}
+
+#[test]
+fn a_tensor_takes_the_shape_of_another() -> Result<()> {
+    let (x, like) = (Tensor::arange(0, 6, 1).reshape([3, 2])?, Tensor::empty([2, 3])?);
+    assert!(x.view_as(&like)?.equal(&Tensor::from_list([[0, 1, 2], [3, 4, 5]])?)?);
+    assert!(x.t().reshape_as(&x)?.equal(&Tensor::from_list([[0, 2], [4, 1], [3, 5]])?)?);
+    assert_eq!(x.select(1, 0).expand_as(&like)?, [0, 2, 4, 0, 2, 4]);
+    assert_error(x.t().view_as(&x), foldspar::ErrorKind::Shape, &["view_as", "no view"]);
+    assert_error(x.expand_as(&like), foldspar::ErrorKind::Shape, &["expand_as", "[2, 3]"]);
+    Ok(())
+}
+
+#[test]
+fn a_vec_of_positions_is_an_index() -> Result<()> {
+    let (x, rows) = (Tensor::arange(0, 6, 1).reshape([3, 2])?, vec![2usize, 0]);
+    assert_eq!(x.index(&rows)?, [4, 5, 0, 1]);
+    assert_eq!(x.index((rows, vec![-1, 0]))?, [5, 0]);
+    Ok(())
 }

@@ -4,8 +4,8 @@ use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToIncl
 
 use crate::Tensor;
 
-/// One entry of an index for [`Tensor::index`] and [`Tensor::index_put_`]. Integers, ranges, tensors and arrays of
-/// positions convert to it.
+/// One entry of an index for [`Tensor::index`] and [`Tensor::index_put_`]. Integers, ranges, tensors, and arrays,
+/// slices and `Vec`s of positions convert to it.
 ///
 /// ```
 /// use foldspar::prelude::*;
@@ -130,6 +130,18 @@ macro_rules! integers {
 
         impl<const N: usize> From<[$Int; N]> for TensorIndex {
             fn from(list: [$Int; N]) -> TensorIndex {
+                list.as_slice().into()
+            }
+        }
+
+        impl From<Vec<$Int>> for TensorIndex {
+            fn from(list: Vec<$Int>) -> TensorIndex {
+                list.as_slice().into()
+            }
+        }
+
+        impl From<&Vec<$Int>> for TensorIndex {
+            fn from(list: &Vec<$Int>) -> TensorIndex {
                 list.as_slice().into()
             }
         }

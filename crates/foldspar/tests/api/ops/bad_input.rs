@@ -65,7 +65,7 @@ fn constructors_refuse_bad_input() -> Result<()> {
     let (x, n, _) = operands()?;
     refused! {
         Tensor::zeros([HUGE, 2]) => Shape, "zeros", "overflows";
-        Tensor::empty([1 << 55], DType::F32) => Memory, "empty", "";
+        Tensor::empty([1 << 55]) => Memory, "empty", "";
         Tensor::ones(vec![1; 65]) => Shape, "ones", "65";
         Tensor::full_with([1], 256, DType::U8) => Value, "full", "256";
         x.to(foldspar::MemoryFormat::ChannelsLast) => Shape, "to", "[2, 3]";

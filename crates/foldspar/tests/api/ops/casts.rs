@@ -64,3 +64,11 @@ fn types_are_promoted_as_in_pytorch() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_empty_tensor_is_like_its_model() -> Result<()> {
+    let format = foldspar::MemoryFormat::ChannelsLast;
+    let x = Tensor::empty_with([2, 3, 4, 5], TensorOptions::from(format).dtype(DType::I16)).empty_like()?;
+    assert_eq!((&x.shape()[..], x.dtype(), x.memory_format()), (&[2, 3, 4, 5][..], DType::I16, format));
+    Ok(())
+}
