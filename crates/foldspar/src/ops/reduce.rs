@@ -123,6 +123,10 @@ impl Tensor {
         keepdim: bool,
     ) -> Result<Tensor> {
         let axes = self.axes_or_all(name, dims)?;
+        if self.is_complex() && matches!(reduction, Reduction::Max | Reduction::Min) {
+            let cure = "complex numbers have no order, so take `abs` or `real` first";
+            return Err(Error::dtype(name, format!("got {}; {cure}", self.dtype())));
+        }
         self.reduce_axes(name, reduction, axes, None)?.dropping(name, axes, keepdim)
     }
 

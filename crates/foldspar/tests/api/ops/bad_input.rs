@@ -100,6 +100,8 @@ fn reductions_refuse_bad_input() -> Result<()> {
         n.var() => Type, "var", "int64";
         n.norm() => Type, "norm", "int64";
         empty.max() => Shape, "max", "empty";
+        z.sum().max() => Type, "max", "complex64";
+        z.sum().amin(0, false) => Type, "amin", "complex64";
         empty.argmin() => Shape, "argmin", "empty";
         empty.median_dim(0, false) => Shape, "median_dim", "empty";
         x.renorm(0.0, 0, 1.0) => Value, "renorm", "p 0";
