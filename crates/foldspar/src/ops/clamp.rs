@@ -8,39 +8,66 @@ use foldspar_core::op::{Expr, Program};
 use foldspar_macros::chain;
 
 use super::Typing;
+use super::scatter::limits;
 use crate::tensor::Arg;
-use crate::{Operand, Result, Tensor};
+use crate::{Error, Operand, Result, Scalar, Tensor};
 
 #[chain]
 impl Tensor {
     /// `self`, brought within `min` and `max`. NaN stays NaN, and `max` wins if the bounds cross.
     pub fn clamp(&self, min: impl Operand, max: impl Operand) -> Result<Tensor> {
+        let min = bound("clamp", self, &min, Side::Lower)?;
+        let max = bound("clamp", self, &max, Side::Upper)?;
         self.map("clamp", Typing::Same, within(self, &min, &max), &[&min, &max])
     }
 
     /// `self`, raised to `min`.
     pub fn clamp_min(&self, min: impl Operand) -> Result<Tensor> {
+        let min = bound("clamp_min", self, &min, Side::Lower)?;
         self.map("clamp_min", Typing::Same, above(self, &min), &[&min])
     }
 
     /// `self`, lowered to `max`.
     pub fn clamp_max(&self, max: impl Operand) -> Result<Tensor> {
+        let max = bound("clamp_max", self, &max, Side::Upper)?;
         self.map("clamp_max", Typing::Same, below(self, &max), &[&max])
     }
 
     /// [`Tensor::clamp`] in place.
     pub fn clamp_(&mut self, min: impl Operand, max: impl Operand) -> Result<()> {
+        let min = bound("clamp_", self, &min, Side::Lower)?;
+        let max = bound("clamp_", self, &max, Side::Upper)?;
         self.map_("clamp_", Typing::Same, within(self, &min, &max), &[&min, &max])
     }
 
     /// [`Tensor::clamp_min`] in place.
     pub fn clamp_min_(&mut self, min: impl Operand) -> Result<()> {
+        let min = bound("clamp_min_", self, &min, Side::Lower)?;
         self.map_("clamp_min_", Typing::Same, above(self, &min), &[&min])
     }
 
     /// [`Tensor::clamp_max`] in place.
     pub fn clamp_max_(&mut self, max: impl Operand) -> Result<()> {
+        let max = bound("clamp_max_", self, &max, Side::Upper)?;
         self.map_("clamp_max_", Typing::Same, below(self, &max), &[&max])
+    }
+}
+
+enum Side {
+    Lower,
+    Upper,
+}
+
+/// `given` as a bound on `x`. A whole number beyond an integer type's range would wrap around in it, so it becomes
+/// the end of that range if it bounds nothing, and is refused if no element could meet it.
+fn bound<'a>(name: &str, x: &Tensor, given: &'a dyn Operand, side: Side) -> Result<Arg<'a>> {
+    let (given, dtype) = (given.arg()?, x.dtype());
+    let (Arg::Scalar(Scalar::Int(number)), true) = (given, dtype.is_integer()) else { return Ok(given) };
+    let [lowest, highest] = limits(dtype).map(Scalar::to::<i64>);
+    match side {
+        Side::Lower if number <= highest => Ok(Arg::Scalar(number.max(lowest).into())),
+        Side::Upper if number >= lowest => Ok(Arg::Scalar(number.min(highest).into())),
+        _ => Err(Error::value(name, format!("the bound {number} does not fit in {dtype}; use a wider type"))),
     }
 }
 

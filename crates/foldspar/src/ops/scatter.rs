@@ -190,7 +190,7 @@ impl Tensor {
 }
 
 /// The lowest and the highest value of `dtype`.
-fn limits(dtype: DType) -> [Scalar; 2] {
+pub(super) fn limits(dtype: DType) -> [Scalar; 2] {
     let unused = 64 - 8 * dtype.element_size().min(8);
     match dtype {
         DType::Bool | DType::U8 => [0.into(), u8::MAX.into()],

@@ -43,6 +43,8 @@ fn elementwise_functions_refuse_bad_input() -> Result<()> {
         x.gcd(2) => Type, "gcd", "float32";
         z.lt(0) => Type, "lt", "complex64";
         z.clamp(0, 1) => Type, "clamp", "complex64";
+        n.to(DType::I8).clamp_min(200) => Value, "clamp_min", "200";
+        n.to(DType::U8).clamp(-5, -1) => Value, "clamp", "-1";
         z.erf() => Type, "erf", "complex64";
         n.round_with(1) => Type, "round", "int64";
         x.imag() => Type, "imag", "float32";

@@ -188,3 +188,15 @@ fn assigning_operators_write_in_place() {
     x ^= vector([2, 4]);
     assert_eq!(x, [7, 1]);
 }
+
+#[test]
+fn a_bound_beyond_an_integer_type_bounds_nothing() -> Result<()> {
+    for dtype in [DType::U8, DType::I8, DType::I16, DType::I32] {
+        let (mut x, far) = (vector([0, 5, 100]).to(dtype)?, (1i64 << 32) + 3);
+        assert_eq!(x.clamp(-far, far)?, [0, 5, 100], "{dtype}");
+        assert_eq!(x.clamp_min(-1).clamp_max(far)?, [0, 5, 100], "{dtype}");
+        x.clamp_(4, far)?;
+        assert_eq!(x, [4, 5, 100], "{dtype}");
+    }
+    Ok(())
+}
