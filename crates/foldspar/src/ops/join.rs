@@ -16,14 +16,16 @@ impl Tensor {
         let dtype = all.clone().map(Tensor::dtype).reduce(|a, b| a.promote(b));
         let dtype = dtype.ok_or_else(|| Error::value("cat", "got no tensors; it needs one or more"))?;
         // PyTorch skips a tensor of shape [0] whatever the others' rank, so that a loop can start from one.
-        let parts: Vec<Tensor> = all
-            .filter(|part| part.shape() != [0])
-            .map(|part| part.cast("cat", dtype))
-            .collect::<Result<_>>()?;
-        match parts.first() {
-            Some(first) => Tensor::join(&parts, first.existing_axis("cat", dim)?),
-            None => tensors[0].borrow().cast("cat", dtype),
-        }
+        let first = all.clone().find(|part| part.shape() != [0]);
+        let axis = first.map_or(Ok(0), |first| first.existing_axis("cat", dim))?;
+        // One that requires a gradient stays, in a shape that fits, so that the result requires one too.
+        let parts = all.filter(|part| first.is_none() || part.shape() != [0] || part.requires_grad());
+        let fitted = |part: &Tensor| match first {
+            Some(first) if part.shape() == [0] => part.reshaped("cat", first.shape().with(axis, 0)),
+            _ => Ok(part.clone()),
+        };
+        let parts = parts.map(|part| fitted(part)?.into_dtype("cat", dtype));
+        Tensor::join(&parts.collect::<Result<Vec<_>>>()?, axis)
     }
 
     /// Joins `tensors` of one shape along a new dimension `dim`.

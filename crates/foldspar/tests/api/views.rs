@@ -48,3 +48,15 @@ fn a_vec_of_positions_is_an_index() -> Result<()> {
     assert_eq!(x.index((rows, vec![-1, 0]))?, [5, 0]);
     Ok(())
 }
+
+#[test]
+fn an_empty_vector_keeps_its_gradient_through_cat() -> Result<()> {
+    for (other, dim) in [(&[0][..], 0), (&[0], 1), (&[2], 0), (&[2, 3], 1)] {
+        let empty = Tensor::zeros([0])?.with_grad();
+        let joined = Tensor::cat(&[&Tensor::ones(other)?, &empty], dim)?;
+        assert_eq!(joined.shape()[..], *other);
+        joined.backward()?;
+        assert_eq!(empty.grad()?.shape(), [0]);
+    }
+    Ok(())
+}
