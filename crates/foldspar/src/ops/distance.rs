@@ -11,6 +11,9 @@ impl Tensor {
     /// Divides by the `p`-norm along `dim`, or by `eps` if that is larger. PyTorch's defaults are 2, 1 and 1e-12.
     pub fn normalize(&self, p: f64, dim: isize, eps: f64) -> Result<Tensor> {
         named("normalize", || {
+            if self.is_complex() {
+                return self.div(self.norm_dim(p, dim, true).clamp_min(eps));
+            }
             let program = formula!(|x, norm, eps| x / norm.lt(eps).select(eps, norm));
             self.map("normalize", Typing::Same, program, &[&self.norm_dim(p, dim, true), &eps])
         })

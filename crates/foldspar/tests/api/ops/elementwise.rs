@@ -200,3 +200,10 @@ fn a_bound_beyond_an_integer_type_bounds_nothing() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn complex_vectors_normalize() -> Result<()> {
+    let z = Tensor::from_list([[3., 4.], [0., 0.]]).view_as_complex()?;
+    assert!(z.normalize(2.0, 0, 1e-12).view_as_real().allclose(Tensor::from_list([[0.6, 0.8], [0., 0.]]))?);
+    Ok(())
+}
