@@ -36,7 +36,7 @@ impl Embedding {
         let layer =
             Embedding::from_pretrained(named("Embedding", || Tensor::randn([rows, width]))?, options)?;
         if let Some(row) = layer.padding {
-            layer.weight.update(|table| table.mul_(Tensor::arange(0, rows, 1).ne(row).unsqueeze(1)))?;
+            named("Embedding", || layer.weight.update(|table| table.index_put_(row, 0)))?;
         }
         Ok(layer)
     }

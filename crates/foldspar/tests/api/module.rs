@@ -162,3 +162,11 @@ fn softmin_is_a_layer() -> Result<()> {
     assert_eq!(Softmin::new(0).forward(&Tensor::new([2], [0., 1000.])?)?, [1, 0]);
     Ok(())
 }
+
+#[test]
+fn a_padding_row_costs_only_itself_and_holds_no_negative_zero() -> Result<()> {
+    let options = EmbeddingOptions::new().padding_idx(-1);
+    assert_eq!(Embedding::with(1 << 40, 0, options.clone())?.weight.get().shape(), [1 << 40, 0]);
+    assert_eq!(Embedding::with(2, 64, options)?.weight.get().index(1).signbit()?, [false; 64]);
+    Ok(())
+}
