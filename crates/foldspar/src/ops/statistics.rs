@@ -131,17 +131,27 @@ impl Tensor {
         log.into_dtype(NAME, dtype)?.dropping(NAME, axes, keepdim)
     }
 
-    /// The sum along `dims`, or of all elements if there are none, with NaN counted as 0.
-    pub fn nansum(&self, dims: impl Dims, keepdim: bool) -> Result<Tensor> {
-        let numbers = self.map("nansum", Typing::Same, formula!(|x| x.is_nan().select(0.0, x)), &[])?;
-        numbers.reduce("nansum", Reduction::Sum, dims.dims(), keepdim)
+    /// The sum of all elements, with NaN counted as 0.
+    pub fn nansum(&self) -> Result<Tensor> {
+        named("nansum", || self.nansum_dim([], false))
     }
 
-    /// The mean along `dims`, or of all elements if there are none, of the elements that are not NaN.
-    pub fn nanmean(&self, dims: impl Dims, keepdim: bool) -> Result<Tensor> {
-        named("nanmean", || {
-            let (dims, wide) = (dims.dims(), self.to(self.accumulator("nanmean")?)?);
-            wide.nansum(dims, keepdim)?.div(self.eq(self)?.sum_dim(dims, keepdim))?.to(self.dtype())
+    /// [`Tensor::nansum`] along `dims`.
+    pub fn nansum_dim(&self, dims: impl Dims, keepdim: bool) -> Result<Tensor> {
+        let numbers = self.map("nansum_dim", Typing::Same, formula!(|x| x.is_nan().select(0.0, x)), &[])?;
+        numbers.reduce("nansum_dim", Reduction::Sum, dims.dims(), keepdim)
+    }
+
+    /// The mean of the elements that are not NaN.
+    pub fn nanmean(&self) -> Result<Tensor> {
+        named("nanmean", || self.nanmean_dim([], false))
+    }
+
+    /// [`Tensor::nanmean`] along `dims`.
+    pub fn nanmean_dim(&self, dims: impl Dims, keepdim: bool) -> Result<Tensor> {
+        named("nanmean_dim", || {
+            let (dims, wide) = (dims.dims(), self.to(self.accumulator("nanmean_dim")?)?);
+            wide.nansum_dim(dims, keepdim)?.div(self.eq(self)?.sum_dim(dims, keepdim))?.to(self.dtype())
         })
     }
 

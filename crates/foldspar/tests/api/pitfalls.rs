@@ -56,7 +56,7 @@ fn half_totals_keep_growing() -> Result<()> {
         let one_bin = Tensor::zeros_with([count], DType::I64)?;
         let totals = [
             ones.sum(),
-            ones.nansum([], false),
+            ones.nansum(),
             ones.norm_dim(1.0, [], false),
             ones.cumsum(0).select(0, -1),
             ones.dot(&ones),
@@ -107,5 +107,12 @@ fn batches_may_outnumber_a_gpus_workgroups() -> Result<()> {
     assert!(rows.matmul(&Tensor::ones([70_000, 2, 1])?).eq(2).all().item::<bool>()?);
     assert!(rows.softmax(2).eq(0.5).all().item::<bool>()?);
     assert!(rows.cumsum(2).select(2, 1).eq(2).all().item::<bool>()?);
+    Ok(())
+}
+
+#[test]
+fn nansum_and_nanmean_leave_nan_out() -> Result<()> {
+    let x = Tensor::from_list([[1., f64::NAN], [3., 5.]])?;
+    assert!(x.nansum()? == [9] && x.nanmean()? == [3]);
     Ok(())
 }

@@ -23,7 +23,7 @@ const OPERATIONS: &[(&str, Operation)] = &[
     ("std_dim", |x, _, dim| x.std_dim(dim, false)),
     ("norm_dim", |x, _, dim| x.norm_dim(3.0, dim, true)),
     ("logsumexp", |x, _, dim| x.real()?.logsumexp(dim, false)),
-    ("nanmean", |x, _, dim| x.nanmean(dim, false)),
+    ("nanmean_dim", |x, _, dim| x.nanmean_dim(dim, false)),
     ("all_dim", |x, _, dim| x.all_dim(dim, false)),
     ("cumprod", |x, _, dim| x.cumprod(dim)),
     ("logcumsumexp", |x, _, dim| x.logcumsumexp(dim)),
