@@ -3,7 +3,7 @@
 use foldspar_core::op::Span;
 use foldspar_macros::chain;
 
-use super::named;
+use super::{labelled, named};
 use crate::tensor::{Arg, size_list};
 use crate::{DType, Dims, Error, Operand, Result, Scalar, Shape, Sizes, Tensor};
 
@@ -36,7 +36,7 @@ impl Tensor {
     /// A copy with the order along each of `dims` reversed.
     pub fn flip(&self, dims: impl Dims) -> Result<Tensor> {
         let axes = self.shape().axes("flip", dims.dims())?;
-        named("flip", || axes.iter().try_fold(self.clone(), |x, axis| x.reversed(axis))?.copy())
+        labelled("flip", || axes.iter().try_fold(self.clone(), |x, axis| x.reversed(axis))?.copy())
     }
 
     /// Turns `times` quarters from the first of `dims` toward the second.
@@ -56,10 +56,10 @@ impl Tensor {
     pub fn roll(&self, shifts: impl Dims, dims: impl Dims) -> Result<Tensor> {
         let (shifts, dims) = (shifts.dims(), dims.dims());
         if let ([shift], []) = (shifts, dims) {
-            return named("roll", || self.flatten(0, -1)?.roll(*shift, 0)?.reshape(self.shape()));
+            return labelled("roll", || self.flatten(0, -1)?.roll(*shift, 0)?.reshape(self.shape()));
         }
         paired("roll", shifts, dims)?;
-        named("roll", || {
+        labelled("roll", || {
             shifts.iter().zip(dims).try_fold(self.clone(), |x, (&shift, &dim)| {
                 let size = x.size(dim)?;
                 let wrapped = shift.rem_euclid(size.max(1) as isize) as usize;
@@ -82,12 +82,12 @@ impl Tensor {
         let result: Shape = pairs.clone().map(|(times, size)| times.saturating_mul(size)).collect();
         foldspar_core::Layout::check("repeat", &result)?;
         if result.contains(&0) {
-            return named("repeat", || self.flatten(0, -1)?.narrow(0, 0, 0)?.reshape(result));
+            return labelled("repeat", || self.flatten(0, -1)?.narrow(0, 0, 0)?.reshape(result));
         }
         // Without sizes of 1, the rank stays within the limit.
         let split = pairs.flat_map(|(times, size)| [(1, times), (size, size)]).filter(|&(_, to)| to != 1);
         let (from, to): (Vec<usize>, Vec<usize>) = split.unzip();
-        named("repeat", || self.reshape(from)?.expand(to)?.contiguous()?.unaliased()?.reshape(result))
+        labelled("repeat", || self.reshape(from)?.expand(to)?.contiguous()?.unaliased()?.reshape(result))
     }
 
     /// [`Tensor::repeat`], with a count of 1 for the leading dimensions that `times` leaves out.

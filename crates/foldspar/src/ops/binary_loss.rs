@@ -4,7 +4,7 @@ use foldspar_core::formula;
 use foldspar_core::op::{Expr, Program};
 use foldspar_macros::chain;
 
-use super::{Typing, log_sigmoid, named};
+use super::{Typing, labelled, log_sigmoid, named};
 use crate::prelude::*;
 use crate::{Error, Operand};
 
@@ -81,7 +81,7 @@ impl Tensor {
         third: &dyn Operand,
         options: &BinaryLossOptions,
     ) -> Result<Tensor> {
-        named(name, || {
+        labelled(name, || {
             let shape = self.shape();
             if target.shape() != shape {
                 return Err(Error::shape(

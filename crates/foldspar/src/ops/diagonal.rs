@@ -4,7 +4,7 @@ use foldspar_core::op::Span;
 use foldspar_core::{Layout, formula};
 use foldspar_macros::chain;
 
-use super::{Typing, named};
+use super::{Typing, labelled, named};
 use crate::{DType, Error, Result, Tensor};
 
 #[chain]
@@ -66,7 +66,7 @@ impl Tensor {
         if self.dim() != 2 {
             return Err(Error::shape("trace", format!("got {}; it takes a matrix", self.shape())));
         }
-        named("trace", || self.diagonal(0, 0, 1)?.sum())
+        labelled("trace", || self.diagonal(0, 0, 1)?.sum())
     }
 
     /// The rows and columns of the elements that [`Tensor::tril`] keeps, as an i64 matrix of two rows.

@@ -4,7 +4,7 @@ use foldspar_core::formula;
 use foldspar_core::op::Op;
 use foldspar_macros::chain;
 
-use super::{Typing, named};
+use super::{Typing, labelled, named};
 use crate::dispatch::dispatch;
 use crate::{DType, Error, Result, Shape, Tensor};
 
@@ -41,7 +41,7 @@ impl Tensor {
         let (size, others) = (self.shape()[axis], self.shape().with(axis, 1).broadcast(NAME, index.shape())?);
         let wrap = formula!(|at, size| (at.lt(0.0) * at.ge(-size)).select(at + size, at));
         let index = index.map(NAME, Typing::Same, wrap, &[&size])?;
-        named(NAME, || self.expand(others.with(axis, size))?.gather(dim, &index.expand(others)?))
+        labelled(NAME, || self.expand(others.with(axis, size))?.gather(dim, &index.expand(others)?))
     }
 
     /// The elements at the row-major positions in `index`, in its shape. Negative ones count from the end.
@@ -54,7 +54,7 @@ impl Tensor {
         const NAME: &str = "masked_select";
         let shape = self.shape().broadcast(NAME, mask.as_mask(NAME)?.shape())?;
         let flat = |x: &Tensor| x.expand(&shape)?.flatten(0, -1);
-        named(NAME, || flat(self)?.index_select(0, &flat(mask)?.nonzero()?.squeeze_dim(1)?))
+        labelled(NAME, || flat(self)?.index_select(0, &flat(mask)?.nonzero()?.squeeze_dim(1)?))
     }
 
     /// The row of the matrix `table` for each of these indices. Its gradient costs the rows used, not the table.

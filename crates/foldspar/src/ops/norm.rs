@@ -4,7 +4,7 @@ use foldspar_core::formula;
 use foldspar_core::op::{Norm, Op};
 use foldspar_macros::chain;
 
-use super::{Typing, labelled, named};
+use super::{Typing, labelled};
 use crate::dispatch::dispatch_all;
 use crate::prelude::*;
 use crate::{Error, Shape};
@@ -60,7 +60,7 @@ impl Tensor {
         bias: Option<&Tensor>,
         eps: f64,
     ) -> Result<Tensor> {
-        named("group_norm", || {
+        labelled("group_norm", || {
             let x = self.as_planes()?;
             check_groups(groups, x.shape()[1])?;
             let [y, ..] = normalize("group_norm", Norm::Group(groups), eps, &x, [weight, bias])?;
@@ -119,7 +119,7 @@ impl Tensor {
         running: Option<(&mut Tensor, &mut Tensor)>,
         options: &ChannelNormOptions,
     ) -> Result<Tensor> {
-        named(name, || {
+        labelled(name, || {
             let (x, affine) = (self.as_planes()?, [options.weight.as_ref(), options.bias.as_ref()]);
             let [batch, channels, plane] = [0, 1, 2].map(|axis| x.shape()[axis]);
             if let Some((mean, variance)) = &running {

@@ -4,7 +4,7 @@ use foldspar_core::op::{Program, Reduction};
 use foldspar_core::{Axes, Kind, formula};
 use foldspar_macros::chain;
 
-use super::{Typing, named};
+use super::{Typing, labelled, named};
 use crate::{DType, Dims, Error, Result, Tensor};
 
 options! {
@@ -31,7 +31,7 @@ impl Tensor {
 
     /// The variance along `dims`, or of all elements if there are none.
     pub fn var_with(&self, dims: impl Dims, options: VarOptions) -> Result<Tensor> {
-        named("var", || Ok(self.var_mean(dims, options)?.0))
+        labelled("var", || Ok(self.var_mean(dims, options)?.0))
     }
 
     /// The variance and the mean along `dims`.
@@ -51,7 +51,7 @@ impl Tensor {
 
     /// The standard deviation along `dims`, or of all elements if there are none.
     pub fn std_with(&self, dims: impl Dims, options: VarOptions) -> Result<Tensor> {
-        named("std", || Ok(self.std_mean(dims, options)?.0))
+        labelled("std", || Ok(self.std_mean(dims, options)?.0))
     }
 
     /// The standard deviation and the mean along `dims`.

@@ -82,6 +82,23 @@ fn results_name_their_grad_fn_as_pytorch_does() -> Result<()> {
         ("stack", Tensor::stack(&[&x, &x], 0)),
         ("to", x.to(DType::F64)),
         ("copy", x.copy()),
+        ("var", x.var()),
+        ("std", x.std_dim(0, false)),
+        ("norm", x.norm()),
+        ("flip", x.flip(0)),
+        ("roll", x.roll(1, 0)),
+        ("repeat", x.repeat([2, 1])),
+        ("trace", x.trace()),
+        ("log1p", x.log1p()),
+        ("movedim", x.movedim(0, 1)),
+        ("add_scaled", x.add_scaled(&x, 2)),
+        ("gelu_tanh", x.gelu_tanh()),
+        ("masked_select", x.masked_select(&x.gt(0)?)),
+        ("batch_norm", x.batch_norm(None, ChannelNormOptions::new())),
+        ("group_norm", x.group_norm(1, None, None, 1e-5)),
+        ("max_pool2d", x.reshape([1, 1, 2, 2]).max_pool2d(2)),
+        ("avg_pool2d", x.reshape([1, 1, 2, 2]).avg_pool2d(2)),
+        ("with_logits", x.binary_cross_entropy_with_logits(&x.detach(), Reduction::Mean)),
     ];
     let (recorded, mut wrong) = (cases("printing"), Vec::new());
     for (op, result) in results {

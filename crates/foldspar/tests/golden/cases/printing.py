@@ -123,6 +123,23 @@ GRAPHS: dict[str, Callable[[Tensor], Tensor]] = {
     "stack": lambda x: torch.stack([x, x]),
     "to": lambda x: x.double(),
     "copy": lambda x: x.clone(),
+    "var": lambda x: x.var(),
+    "std": lambda x: x.std(0),
+    "norm": lambda x: x.norm(),
+    "flip": lambda x: x.flip(0),
+    "roll": lambda x: x.roll(1, 0),
+    "repeat": lambda x: x.repeat(2, 1),
+    "trace": lambda x: x.trace(),
+    "log1p": lambda x: x.log1p(),
+    "movedim": lambda x: x.movedim(0, 1),
+    "add_scaled": lambda x: x.add(x, alpha=2),
+    "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
+    "masked_select": lambda x: x.masked_select(x > 0),
+    "batch_norm": lambda x: F.batch_norm(x, None, None, training=True),
+    "group_norm": lambda x: F.group_norm(x, 1),
+    "max_pool2d": lambda x: F.max_pool2d(x[None, None], 2),
+    "avg_pool2d": lambda x: F.avg_pool2d(x[None, None], 2),
+    "with_logits": lambda x: F.binary_cross_entropy_with_logits(x, x.detach()),
 }
 for name, function in GRAPHS.items():
     recorded.append({"op": name, "grad_fn": type(function(rand(2, 2).requires_grad_()).grad_fn).__name__})
