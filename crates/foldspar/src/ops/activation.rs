@@ -6,9 +6,10 @@ use foldspar_core::formula;
 use foldspar_core::op::{Expr, Op, Program};
 use foldspar_macros::chain;
 
+use super::scatter::limits;
 use super::{Typing, compute_type, named};
 use crate::dispatch::dispatch;
-use crate::{Error, Operand, Result, Tensor};
+use crate::{Error, Operand, Result, Scalar, Tensor};
 
 formulas! {
     /// `max(self, 0)`. NaN stays NaN.
@@ -81,6 +82,9 @@ impl Tensor {
     pub fn hardtanh(&self, min: f64, max: f64) -> Result<Tensor> {
         if min > max {
             return Err(Error::value("hardtanh", format!("got {min} to {max}; they must be in that order")));
+        }
+        if self.dtype().is_integer() {
+            return named("hardtanh", || self.clamp(min as i64, max as i64));
         }
         self.map(
             "hardtanh",
@@ -156,6 +160,12 @@ impl Tensor {
 
     /// `value` where `self` is at most `threshold`, and `self` elsewhere.
     pub fn threshold(&self, threshold: f64, value: f64) -> Result<Tensor> {
+        let (dtype, [lowest, highest]) = (self.dtype(), limits(self.dtype()).map(Scalar::to::<f64>));
+        if dtype.is_integer() && ![threshold, value].iter().all(|number| (lowest..=highest).contains(number))
+        {
+            let message = format!("got {threshold} and {value}; both must fit in {dtype}");
+            return Err(Error::value("threshold", message));
+        }
         let program = formula!(|x, threshold, value| x.le(threshold).select(value, x));
         self.map("threshold", Typing::Exactly(self.dtype()), program, &[&threshold, &value])
     }

@@ -5,6 +5,7 @@ use foldspar_core::op::Program;
 use foldspar_macros::chain;
 
 use super::create::fitting;
+use super::elementwise::promoted;
 use super::{Typing, named};
 use crate::tensor::Arg;
 use crate::{DType, Error, Operand, Result, Tensor, bf16, f16};
@@ -42,7 +43,13 @@ impl Tensor {
     /// `yes` where this bool tensor is true and `no` elsewhere, as `torch.where(self, yes, no)`.
     pub fn where_cond(&self, yes: impl Operand, no: impl Operand) -> Result<Tensor> {
         let program = formula!(|test, a, b| test.select(a, b));
-        self.as_mask("where_cond")?.map("where_cond", Typing::Same, program, &[&yes, &no])
+        let dtype = promoted(self.as_mask("where_cond")?, &[&yes, &no])?;
+        for side in [yes.arg()?, no.arg()?] {
+            if let Arg::Scalar(number) = side {
+                named("where_cond", || fitting(number, dtype))?;
+            }
+        }
+        self.map("where_cond", Typing::Same, program, &[&yes, &no])
     }
 
     /// This tensor, with `value` where the bool `mask` is true.

@@ -45,6 +45,8 @@ fn elementwise_functions_refuse_bad_input() -> Result<()> {
         z.clamp(0, 1) => Type, "clamp", "complex64";
         n.to(DType::I8).clamp_min(200) => Value, "clamp_min", "200";
         n.to(DType::U8).clamp(-5, -1) => Value, "clamp", "-1";
+        n.to(DType::U8).threshold(-1.0, 0.0) => Value, "threshold", "-1";
+        n.gt(0).where_cond(300, n.to(DType::U8)) => Value, "where_cond", "300";
         z.erf() => Type, "erf", "complex64";
         n.round_with(1) => Type, "round", "int64";
         x.imag() => Type, "imag", "float32";
