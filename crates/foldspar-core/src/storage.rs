@@ -1,7 +1,7 @@
 //! The bytes behind one or more tensors.
 
 use std::any::Any;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::memory::Memory;
@@ -16,6 +16,8 @@ pub enum Access {
     ReadOnly,
     /// Outsiders too. Writes go in place whoever shares it, and nothing may rely on it staying the same.
     Exposed,
+    /// Nobody, since there is no memory: it stands for a tensor in a trace, and must never reach a kernel.
+    Placeholder,
 }
 
 type Packed = (Layout, Arc<dyn Any + Send + Sync>);
@@ -24,7 +26,8 @@ type Packed = (Layout, Arc<dyn Any + Send + Sync>);
 pub struct Storage {
     memory: Memory,
     access: Access,
-    is_weight: AtomicBool,
+    /// Zero unless this is a weight.
+    stamp: AtomicU64,
     packed: Mutex<Vec<Packed>>,
 }
 
@@ -35,7 +38,7 @@ impl Storage {
     /// Wraps `memory`.
     #[inline]
     pub fn new(memory: Memory, access: Access) -> Storage {
-        Storage { memory, access, is_weight: AtomicBool::new(false), packed: Mutex::new(Vec::new()) }
+        Storage { memory, access, stamp: AtomicU64::new(0), packed: Mutex::new(Vec::new()) }
     }
 
     /// The bytes.
@@ -52,13 +55,26 @@ impl Storage {
 
     /// Says that these bytes are a model's weight, so they are likely to be read many times between writes.
     pub fn mark_as_weight(&self) {
-        self.is_weight.store(self.access != Access::Exposed, Ordering::Relaxed);
+        if !self.is_weight() && matches!(self.access, Access::Private | Access::ReadOnly) {
+            self.renew_stamp();
+        }
     }
 
     /// Whether [`Storage::packed`] is worth calling.
     #[inline]
     pub fn is_weight(&self) -> bool {
-        self.is_weight.load(Ordering::Relaxed)
+        self.stamp() != 0
+    }
+
+    /// For a weight, a number that no other storage has, and that changes with each write.
+    #[inline]
+    pub fn stamp(&self) -> u64 {
+        self.stamp.load(Ordering::Relaxed)
+    }
+
+    fn renew_stamp(&self) {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        self.stamp.store(NEXT.fetch_add(1, Ordering::Relaxed), Ordering::Relaxed);
     }
 
     /// The `T` that `pack` makes of the elements at `layout`, kept until the next write. For weights only.
@@ -84,6 +100,7 @@ impl Storage {
     #[inline]
     pub fn forget_packed(&self) {
         if self.is_weight() {
+            self.renew_stamp();
             self.packed.lock().unwrap_or_else(PoisonError::into_inner).clear();
         }
     }

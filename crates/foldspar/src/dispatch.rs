@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use foldspar_core::op::{Map, Op, Span, Spec};
+use foldspar_core::op::{Map, Op, Span, Spec, Specs};
 use foldspar_core::{Access, Backend, Dims, Layout, View};
 use foldspar_cpu::Cpu;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use crate::autograd::{self, Rule};
+use crate::compile::trace;
 use crate::tensor::Data;
-use crate::{Device, Error, Result, Tensor};
+use crate::{Device, Error, Result, Tensor, profile};
 
 /// The results of one primitive.
 pub(crate) type Outputs = SmallVec<[Tensor; 2]>;
@@ -44,40 +45,21 @@ pub(crate) fn dispatch_map<const N: usize>(
     map: Map,
     inputs: [&Tensor; N],
 ) -> Result<Tensor> {
-    let (mut views, mut is_conj) = ([inputs[0].raw(); N], false);
+    let (mut views, mut is_odd) = ([inputs[0].raw(); N], false);
     for at in 0..N {
         views[at] = inputs[at].raw();
-        is_conj |= inputs[at].is_conj();
+        is_odd |= inputs[at].is_conj() | inputs[at].is_placeholder() | inputs[at].is_exposed();
     }
-    let Some(shape) = map.plain_shape(&views).filter(|_| !is_conj && map.program.results().len() == 1) else {
+    let Some(shape) = map.plain_shape(&views).filter(|_| !is_odd && map.program.results().len() == 1) else {
         return dispatch(name, Op::Map(map), &inputs);
     };
     let device = common_device(name, &inputs)?;
-    let output = Tensor::allocate(
-        name,
-        Spec { layout: Layout::contiguous(shape.clone()), dtype: map.output },
-        device,
-    )?;
+    let spec = Spec { layout: Layout::contiguous(shape.clone()), dtype: map.output };
+    let (mut output, op) = (Tensor::allocate(name, spec, device)?, Op::Map(map));
     // SAFETY: the output is what the map's rule describes, and it is new.
-    unsafe { complete(name, Op::Map(map), &inputs, &views, output) }
-}
-
-/// Runs `op` into `output`, and notes it for the backward pass.
-///
-/// # Safety
-/// That of [`Backend::run`].
-#[inline(always)]
-unsafe fn complete(
-    name: &'static str,
-    op: Op,
-    inputs: &[&Tensor],
-    views: &[View<'_>],
-    mut output: Tensor,
-) -> Result<Tensor> {
-    // SAFETY: the caller's promise.
-    unsafe { run(name, &op, views, std::slice::from_ref(&output))? };
-    if autograd::is_recorded(inputs) {
-        autograd::record(name, Rule::Op(op), inputs, std::slice::from_mut(&mut output))?;
+    unsafe { run(name, &op, &views, &[output.raw()])? };
+    if autograd::is_recorded(&inputs) {
+        autograd::record(name, Rule::Op(op), &inputs, std::slice::from_mut(&mut output))?;
     }
     Ok(output)
 }
@@ -88,14 +70,27 @@ pub(crate) fn dispatch_all(name: &'static str, op: Op, inputs: &[&Tensor]) -> Re
         let plain = inputs.iter().map(|input| input.resolve_conj()).collect::<Result<Vec<_>>>()?;
         return dispatch_all(name, op, &plain.iter().collect::<Vec<_>>());
     }
+    let specs = op.outputs(name, &views(inputs.iter().copied()))?;
+    // SAFETY: they are what the op's rule describes.
+    unsafe { produce(name, op, inputs, specs) }
+}
+
+/// Runs `op` into new tensors, or adds it to the trace, and notes it for the backward pass.
+///
+/// # Safety
+/// `specs` describe outputs that [`Backend::run`] allows for these inputs.
+unsafe fn produce(name: &'static str, op: Op, inputs: &[&Tensor], specs: Specs) -> Result<Outputs> {
     let device = common_device(name, inputs)?;
-    let views = views(inputs.iter().copied());
     let mut outputs = Outputs::new();
-    for spec in op.outputs(name, &views)? {
-        outputs.push(Tensor::allocate(name, spec, device)?);
+    if trace::wants(&op, inputs) {
+        outputs = trace::record(name, &op, inputs, specs)?;
+    } else {
+        for spec in specs {
+            outputs.push(Tensor::allocate(name, spec, device)?);
+        }
+        // SAFETY: the caller's promise, and the outputs are new.
+        unsafe { run(name, &op, &views(inputs.iter().copied()), &views(outputs.iter()))? };
     }
-    // SAFETY: the outputs are what the op's rule describes, and they are new.
-    unsafe { run(name, &op, &views, &outputs)? };
     if autograd::is_recorded(inputs) {
         autograd::record(name, Rule::Op(op), inputs, &mut outputs)?;
     }
@@ -109,12 +104,10 @@ pub(crate) fn dispatch_to(
     inputs: &[&Tensor],
     layout: Layout,
 ) -> Result<Tensor> {
-    let views = views(inputs.iter().copied());
-    let spec = map.output(name, &views)?;
+    let spec = map.output(name, &views(inputs.iter().copied()))?;
     assert!(layout.is_dense() && layout.offset == 0 && spec.layout.expand(&layout.shape).is_some());
-    let output = Tensor::allocate(name, Spec { layout, ..spec }, common_device(name, inputs)?)?;
-    // SAFETY: the output is new, and the inputs broadcast to it.
-    unsafe { complete(name, Op::Map(map), inputs, &views, output) }
+    // SAFETY: the output has no gaps, and the inputs broadcast to it.
+    Ok(unsafe { produce(name, Op::Map(map), inputs, smallvec![Spec { layout, ..spec }])? }.swap_remove(0))
 }
 
 /// A view of `input`'s storage at `layout`, which `alias` describes and which lies within that storage.
@@ -162,10 +155,14 @@ pub(crate) fn update(
         let may_alias = exposed && other.is_exposed();
         inputs.push(if may_alias { other.detach().copy()? } else { other.detach().resolve_conj()? });
     }
-    let device = common_device(name, &inputs.iter().collect::<SmallVec<[_; 4]>>())?;
-    let views = views(inputs.iter());
+    let operands: SmallVec<[&Tensor; 4]> = inputs.iter().collect();
+    if trace::wants(&op, &operands) {
+        return update_traced(name, op, targets, &operands);
+    }
+    let device = common_device(name, &operands)?;
+    let operands = views(inputs.iter());
     let mut outputs = Outputs::new();
-    for ((spec, target), in_place) in op.outputs(name, &views)?.into_iter().zip(&inputs).zip(in_place) {
+    for ((spec, target), in_place) in op.outputs(name, &operands)?.into_iter().zip(&inputs).zip(in_place) {
         check_fit(name, &spec.layout, target)?;
         outputs.push(if in_place {
             target.data.storage.forget_packed();
@@ -176,11 +173,23 @@ pub(crate) fn update(
     }
     // SAFETY: each output has the shape that the rule describes. It is new, or it is the very view of a target
     // whose elements do not overlap, and whose memory no other input shares.
-    unsafe { run(name, &op, &views, &outputs)? };
+    unsafe { run(name, &op, &operands, &views(outputs.iter()))? };
     for (target, output) in targets.iter_mut().zip(outputs) {
         if target.data.storage.is_weight() {
             output.data.storage.mark_as_weight();
         }
+        target.data = output.data;
+    }
+    Ok(())
+}
+
+/// In a trace, a write is the pure operation and a rebinding. The plan finds where that can be done in place.
+fn update_traced(name: &'static str, op: Op, targets: &mut [&mut Tensor], inputs: &[&Tensor]) -> Result<()> {
+    if targets.iter().any(|target| target.is_exposed()) {
+        trace::refuse(name, "write to external memory outside")?;
+    }
+    for (target, output) in targets.iter_mut().zip(dispatch_all(name, op, inputs)?) {
+        check_fit(name, &output.data.layout, target)?;
         target.data = output.data;
     }
     Ok(())
@@ -243,14 +252,18 @@ fn common_device(name: &str, inputs: &[&Tensor]) -> Result<Device> {
 /// # Safety
 /// That of [`Backend::run`].
 #[inline(always)]
-unsafe fn run(name: &str, op: &Op, inputs: &[View<'_>], outputs: &[Tensor]) -> Result<()> {
+pub(crate) unsafe fn run(
+    name: &'static str,
+    op: &Op,
+    inputs: &[View<'_>],
+    outputs: &[View<'_>],
+) -> Result<()> {
+    let began = profile::begin();
     // SAFETY: the caller's promise.
-    let outcome = unsafe {
-        match outputs {
-            [output] => Cpu.run(op, inputs, &[output.raw()]),
-            _ => Cpu.run(op, inputs, &views(outputs.iter())),
-        }
-    };
+    let outcome = unsafe { Cpu.run(op, inputs, outputs) };
+    if let Some(began) = began {
+        profile::end(began, name, inputs);
+    }
     outcome.map_err(|error| error.within(name))
 }
 
@@ -267,7 +280,7 @@ impl Tensor {
             Access::Private => {
                 Arc::get_mut(&mut self.data).is_some_and(|data| Arc::get_mut(&mut data.storage).is_some())
             }
-            Access::ReadOnly => false,
+            Access::ReadOnly | Access::Placeholder => false,
             Access::Exposed if overlaps => {
                 let cause = "several elements of the target share one address in external memory";
                 return Err(Error::value(name, format!("{cause}; write to a `copy` of it")));

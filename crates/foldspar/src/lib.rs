@@ -22,6 +22,7 @@ extern crate self as foldspar;
 mod options;
 
 pub mod autograd;
+mod compile;
 pub mod data;
 mod dispatch;
 pub mod fold;
@@ -30,9 +31,11 @@ pub mod memory;
 pub mod nn;
 mod ops;
 pub mod optim;
+pub mod profile;
 mod tensor;
 
 pub use autograd::no_grad;
+pub use compile::{Compiled, compile};
 pub use foldspar_core::half::{bf16, f16};
 pub use foldspar_core::num_complex::{Complex32, Complex64};
 pub use foldspar_core::{DType, Device, Element, Error, ErrorKind, MAX_RANK, Result, Scalar, Shape};

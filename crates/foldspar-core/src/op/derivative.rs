@@ -21,7 +21,7 @@ pub enum Source {
 }
 
 /// The gradient of one operand of a program with one result.
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub struct Derivative {
     /// Computes the gradient, at the result's shape.
     pub program: Program,

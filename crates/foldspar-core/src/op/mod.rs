@@ -26,7 +26,7 @@ use crate::{Axes, DType, Layout, Scalar, Shape};
 ///
 /// Indices are `I64`. One outside `0..size` is an [`ErrorKind::Index`](crate::ErrorKind::Index) error, found
 /// before a `base` that is updated in place has changed. Half types accumulate in f32.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[allow(missing_docs)]
 pub enum Op {
     /// Elementwise, with broadcasting. The outputs nest their dimensions as the inputs do.

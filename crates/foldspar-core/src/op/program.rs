@@ -120,7 +120,7 @@ impl Step {
 }
 
 /// Steps that run once per element. Its first steps are its operands, in order.
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub struct Program {
     steps: Vec<Step>,
     operands: usize,
@@ -186,10 +186,17 @@ impl Program {
     }
 }
 
+/// A program is built once and lives for ever, so its address identifies it.
+impl PartialEq for Program {
+    fn eq(&self, other: &Program) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
 /// A call of a [`Program`]. Copies, casts and fills are calls of the program that returns its operand.
 ///
 /// An element's operands are all read before any of its results is written.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Map {
     /// What to compute.
     pub program: &'static Program,

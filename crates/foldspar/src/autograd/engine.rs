@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::graph::{Edge, Node, Rule};
+use super::graph::{Edge, Input, Node, Rule};
 use super::rules::{self, Backward};
 use super::{Piece, Sum};
 use crate::dispatch::Alias;
@@ -38,7 +38,23 @@ pub(super) struct Pass<'a> {
 impl<'a> Pass<'a> {
     /// Adds the gradient of `root`, seeded with `seed`, to every leaf that it depends on.
     pub fn into_leaves(root: &Edge, seed: Tensor, retain: bool) -> Result<()> {
-        Pass { reached: BTreeMap::new(), targets: None, retain }.run(root, seed)
+        // Leaves come last, so a pass that fails on the way leaves their gradients as they were.
+        for (leaf, sum) in Pass::to_leaves([(root, seed)], retain)? {
+            leaf.kept().map_or(Ok(()), |mut kept| sum.keep_in(&mut kept))?;
+        }
+        Ok(())
+    }
+
+    fn to_leaves<'e>(
+        roots: impl IntoIterator<Item = (&'e Edge, Tensor)>,
+        retain: bool,
+    ) -> Result<impl Iterator<Item = (Edge, Sum)>> {
+        let mut pass = Pass { reached: BTreeMap::new(), targets: None, retain };
+        pass.run(roots)?;
+        Ok(pass
+            .reached
+            .into_values()
+            .filter_map(|(node, mut sums)| Some((Edge { node, output: 0 }, sums.pop()??))))
     }
 
     /// The gradient at each of `edges`, where there is one. No leaf changes.
@@ -50,18 +66,19 @@ impl<'a> Pass<'a> {
     ) -> Result<Vec<Option<Tensor>>> {
         let targets = Targets { edges, found: vec![None; edges.len()], between: between(root, edges) };
         let mut pass = Pass { reached: BTreeMap::new(), targets: Some(targets), retain };
-        pass.run(root, seed)?;
+        pass.run([(root, seed)])?;
         Ok(pass.targets.map(|targets| targets.found).unwrap_or_default())
     }
 
-    fn run(&mut self, root: &Edge, seed: Tensor) -> Result<()> {
-        self.send(root, &seed.shape().clone(), seed.dtype(), Piece::Dense(seed))?;
-        // Leaves come last, so a pass that fails on the way leaves their gradients as they were.
-        while let Some((_, (node, mut sums))) = self.reached.pop_last() {
-            if let (Rule::Leaf(kept), None) = (&node.rule, &self.targets) {
-                sums.into_iter().flatten().try_for_each(|sum| sum.keep_in(&mut super::lock(kept)))?;
-                continue;
-            }
+    /// Without targets, it stops when only leaves are left.
+    fn run<'e>(&mut self, roots: impl IntoIterator<Item = (&'e Edge, Tensor)>) -> Result<()> {
+        for (root, seed) in roots {
+            self.send(root, &seed.shape().clone(), seed.dtype(), Piece::Dense(seed))?;
+        }
+        while let Some(last) =
+            self.reached.last_entry().filter(|last| last.key().0 > 0 || self.targets.is_some())
+        {
+            let (node, mut sums) = last.remove();
             let grads = sums.drain(..).map(|sum| sum.map(|mut sum| sum.total()).transpose());
             let grads: SmallVec<[Option<Tensor>; 2]> = grads.collect::<Result<_>>()?;
             if let Some(Targets { edges, found, .. }) = &mut self.targets {
@@ -85,11 +102,32 @@ impl<'a> Pass<'a> {
             return Ok(());
         }
         let saved = node.saved(self.retain).map_err(|error| error.context("backward"))?;
+        if let Rule::Plan(plan) = &node.rule {
+            let pieces = plan.run(saved.into_iter().map(|(_, data)| data), grads);
+            return self.send_all(
+                node,
+                &wanted,
+                pieces.map_err(|error| error.context("backward"))?.into_iter(),
+            );
+        }
         let pieces = rules::apply(&Backward { node, saved, grads, wanted: &wanted })
             .map_err(|error| error.within(node.name).context("backward"))?;
-        for (input, piece) in node.inputs.iter().zip(pieces) {
-            if let (Some(edge), Some(piece)) = (&input.edge, piece) {
-                self.send(edge, &input.shape, input.dtype, piece)?;
+        self.send_all(
+            node,
+            &wanted,
+            pieces.into_iter().enumerate().filter_map(|(at, piece)| Some((at, piece?))),
+        )
+    }
+
+    fn send_all(
+        &mut self,
+        node: &Node,
+        wanted: &[bool],
+        pieces: impl Iterator<Item = (usize, Piece)>,
+    ) -> Result<()> {
+        for (at, piece) in pieces.filter(|&(at, _)| wanted[at]) {
+            if let Input { edge: Some(edge), shape, dtype } = &node.inputs[at] {
+                self.send(edge, shape, *dtype, piece)?;
             }
         }
         Ok(())
@@ -121,6 +159,17 @@ impl<'a> Pass<'a> {
         }
         sums[edge.output].get_or_insert_with(|| Sum::new(shape.clone(), dtype)).add(piece)
     }
+}
+
+/// What would be added to each leaf that `roots` depend on. Neither the leaves nor the graph change.
+pub(crate) fn leaf_pieces<'e>(roots: impl Iterator<Item = (&'e Edge, Tensor)>) -> Result<Vec<(Edge, Piece)>> {
+    super::no_grad(|| {
+        let mut pieces = Vec::new();
+        for (leaf, sum) in Pass::to_leaves(roots, true)? {
+            pieces.extend(sum.into_pieces()?.into_iter().map(|piece| (leaf.clone(), piece)));
+        }
+        Ok(pieces)
+    })
 }
 
 /// The nodes of `targets`, and those below `root` that depend on one of them.

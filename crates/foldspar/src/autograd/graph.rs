@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::{Function, Sum, is_grad_enabled, rules};
 use crate::dispatch::Alias;
 use crate::tensor::Data;
-use crate::{DType, Error, Result, Shape, Tensor};
+use crate::{DType, Error, Result, Shape, Tensor, compile};
 
 /// One output of a node.
 #[derive(Clone)]
@@ -26,6 +26,7 @@ pub(crate) enum Rule {
     Op(Op),
     Alias(Alias),
     Function(Box<dyn Function>),
+    Plan(Arc<compile::Backward>),
 }
 
 /// What a node remembers of every input.
@@ -64,6 +65,11 @@ impl Edge {
         let rule = Rule::Leaf(Box::default());
         let node = Node { order: 0, name: "leaf", rule, inputs: SmallVec::new(), saved: Mutex::new(None) };
         Edge { node: Arc::new(node), output: 0 }
+    }
+
+    /// Another output of the same node.
+    pub(crate) fn sibling(&self, output: usize) -> Edge {
+        Edge { node: self.node.clone(), output }
     }
 
     /// Equal for two edges exactly when a gradient sent to either ends up in the same place.
@@ -136,13 +142,7 @@ pub(crate) fn record(
     inputs: &[&Tensor],
     outputs: &mut [Tensor],
 ) -> Result<()> {
-    let described: SmallVec<[Input; 2]> = (0..inputs.len())
-        .map(|at| Input {
-            edge: inputs[at].edge.clone().filter(|_| !rules::is_index(&rule, at)),
-            shape: inputs[at].shape().clone(),
-            dtype: inputs[at].dtype(),
-        })
-        .collect();
+    let described = describe(&rule, inputs.iter().copied());
     let Some(lowest) =
         described.iter().filter(|input| input.edge.is_some()).map(|input| Kind::of(input.dtype)).min()
     else {
@@ -172,12 +172,36 @@ pub(crate) fn record(
         // An outsider could change exposed memory before the backward pass reads it.
         saved.push((slot, value.snapshot()?.data));
     }
-    let order = next_order(&described);
-    let node = Arc::new(Node { order, name, rule, inputs: described, saved: Mutex::new(Some(saved)) });
+    let first = connect(name, rule, described, saved);
     for (at, output) in outputs.iter_mut().enumerate().filter(|(_, output)| carries(output)) {
-        output.edge = Some(Edge { node: node.clone(), output: at });
+        output.edge = Some(first.sibling(at));
     }
     Ok(())
+}
+
+/// The first output of a node whose `rule` says for itself what it needs `saved`.
+pub(crate) fn node(
+    name: &'static str,
+    rule: Rule,
+    inputs: &[Tensor],
+    saved: impl Iterator<Item = Arc<Data>>,
+) -> Edge {
+    let described = describe(&rule, inputs.iter());
+    connect(name, rule, described, (0..).map(Slot::Output).zip(saved).collect())
+}
+
+fn describe<'a>(rule: &Rule, inputs: impl Iterator<Item = &'a Tensor>) -> SmallVec<[Input; 2]> {
+    let input = |(at, input): (usize, &Tensor)| Input {
+        edge: input.edge.clone().filter(|_| !rules::is_index(rule, at)),
+        shape: input.shape().clone(),
+        dtype: input.dtype(),
+    };
+    inputs.enumerate().map(input).collect()
+}
+
+fn connect(name: &'static str, rule: Rule, inputs: SmallVec<[Input; 2]>, saved: Saved) -> Edge {
+    let order = next_order(&inputs);
+    Edge { node: Arc::new(Node { order, name, rule, inputs, saved: Mutex::new(Some(saved)) }), output: 0 }
 }
 
 /// A logical clock: it orders nodes across threads with no shared counter.

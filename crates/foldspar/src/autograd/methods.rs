@@ -3,6 +3,7 @@
 use foldspar_macros::chain;
 
 use super::{Edge, GradOptions, Pass, Piece, Rule, Sum, no_grad};
+use crate::compile::trace;
 use crate::{Error, Result, Tensor};
 
 #[chain]
@@ -53,6 +54,7 @@ impl Tensor {
             let cure = "use `autograd::grad_with`, which returns the gradients";
             return Err(Error::value("backward", format!("`create_graph` would leak the graph; {cure}")));
         }
+        trace::refuse("backward", "call it on the function's result, or use `autograd::grad`")?;
         let (root, seed) = options.start("backward", self)?;
         no_grad(|| Pass::into_leaves(root, seed, options.retain_graph))
     }

@@ -28,8 +28,9 @@ mod rules;
 mod sum;
 
 use engine::Pass;
+pub(crate) use engine::leaf_pieces;
 pub use function::{Function, apply};
-pub(crate) use graph::{Edge, Rule, is_recorded, lock, record};
+pub(crate) use graph::{Edge, Rule, is_recorded, lock, node, record};
 pub use mode::{is_grad_enabled, no_grad, with_grad_enabled};
 pub(crate) use sum::{Piece, Sum};
 

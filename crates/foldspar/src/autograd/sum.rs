@@ -104,6 +104,15 @@ impl Sum {
         kept.add_dense(total.unaliased()?)
     }
 
+    /// The contributions as dense, rows and products, which are the forms worth keeping apart.
+    pub fn into_pieces(mut self) -> Result<Vec<Piece>> {
+        let (rows, products) = (std::mem::take(&mut self.rows), std::mem::take(&mut self.products));
+        self.settle()?;
+        let rows = rows.into_iter().map(|(index, values)| Piece::Rows { index, values });
+        let products = products.into_iter().map(|(left, right)| Piece::Product { left, right });
+        Ok(self.dense.into_iter().map(Piece::Dense).chain(rows).chain(products).collect())
+    }
+
     /// The gradient as one tensor.
     pub fn total(&mut self) -> Result<Tensor> {
         self.settle()?;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{Buffer, Loading, Param};
+use crate::compile::trace;
 use crate::io::{Misfit, StateDict};
 use crate::ops::named;
 use crate::{Result, Tensor, TensorOptions};
@@ -97,25 +98,29 @@ pub trait Layer: Module + Send + Sync {
 
 /// Whether a layer is training. [`Module::train`] and [`Module::eval`] set each one that a model holds.
 #[derive(Debug)]
-pub struct Mode(AtomicBool);
+pub struct Mode(Arc<AtomicBool>);
 
 impl Mode {
     /// Whether the layer is in training mode.
     pub fn is_training(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        let training = self.0.load(Ordering::Relaxed);
+        if trace::is_tracing() {
+            trace::depend_on(Mode(self.0.clone()), training);
+        }
+        training
     }
 }
 
 /// Training mode.
 impl Default for Mode {
     fn default() -> Mode {
-        Mode(AtomicBool::new(true))
+        Mode(Arc::new(true.into()))
     }
 }
 
 impl Clone for Mode {
     fn clone(&self) -> Mode {
-        Mode(AtomicBool::new(self.is_training()))
+        Mode(Arc::new(self.is_training().into()))
     }
 }
 

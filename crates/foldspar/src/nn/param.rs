@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::autograd::{lock, no_grad};
+use crate::compile::trace;
 use crate::{Result, Tensor};
 
 /// A tensor that is trained: a cell that a module and an optimiser both hold. A clone is the same cell, so
@@ -32,13 +33,17 @@ impl Param {
 
     /// The current values. Gradients of what is computed from them come to this parameter.
     pub fn get(&self) -> Tensor {
-        self.lock().clone()
+        let values = self.lock().clone();
+        if trace::is_tracing() { trace::read(self, values) } else { values }
     }
 
     /// Replaces the values. If the shape and type stay the same, so does the gradient collected so far.
     pub fn set(&self, values: Tensor) {
-        values.data.storage.mark_as_weight();
         let mut tensor = self.lock();
+        if trace::is_tracing() && trace::write(self, &tensor, &values) {
+            return;
+        }
+        values.data.storage.mark_as_weight();
         if (tensor.shape(), tensor.dtype()) != (values.shape(), values.dtype()) && tensor.requires_grad() {
             *tensor = values.detach().with_grad();
         } else {
@@ -48,6 +53,10 @@ impl Param {
 
     /// Writes to the values in place, without recording. `write` must not use this parameter in any other way.
     pub fn update(&self, write: impl FnOnce(&mut Tensor) -> Result<()>) -> Result<()> {
+        if trace::is_tracing() {
+            let mut values = self.get().detach();
+            return no_grad(|| write(&mut values)).map(|()| self.set(values));
+        }
         let mut tensor = self.lock();
         let trained = tensor.requires_grad();
         let written = no_grad(|| write(&mut tensor));

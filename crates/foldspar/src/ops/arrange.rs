@@ -107,7 +107,7 @@ impl Tensor {
             Arg::Scalar(Scalar::Int(times @ 0..)) => {
                 let single = self.unsqueeze(axis as isize + 1)?;
                 let repeated = single.expand(single.shape().with(axis + 1, times as usize))?;
-                repeated.contiguous()?.flatten(axis as isize, axis as isize + 1)
+                repeated.contiguous()?.flatten(axis as isize, axis as isize + 1)?.unaliased()
             }
             Arg::Scalar(other) => Err(refuse(other.to_string())),
             Arg::Tensor(times) => {

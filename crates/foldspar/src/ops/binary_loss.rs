@@ -40,7 +40,10 @@ impl Tensor {
         if options.pos_weight.is_some() {
             return Err(Error::value(NAME, "got a `pos_weight`; only the form with logits takes one"));
         }
-        for (what, values) in [("input", self), ("target", target)] {
+        // A trace has no values to check.
+        for (what, values) in
+            [("input", self), ("target", target)].into_iter().filter(|(_, x)| !x.is_placeholder())
+        {
             let is_outside = formula!(|x| (x.ge(0.0) * x.le(1.0)).eq(0.0));
             let count = named(NAME, || values.map(NAME, Typing::Bool, is_outside, &[]).sum().item::<i64>())?;
             if count > 0 {

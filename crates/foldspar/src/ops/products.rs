@@ -138,7 +138,7 @@ impl Tensor {
                 Err(Error::shape("matrix_power", format!("got {}; it takes square matrices", self.shape())))
             }
             0 => Tensor::eye_with([self.size(-1)?; 2], self)?.expand(self.shape())?.contiguous(),
-            1 => Ok(self.clone()),
+            1 => self.clone().unaliased(),
             _ => {
                 let even = self.matmul(self)?.matrix_power(n / 2)?;
                 if n.is_multiple_of(2) { Ok(even) } else { even.matmul(self) }

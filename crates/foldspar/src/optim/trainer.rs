@@ -5,6 +5,7 @@ use std::fmt::Debug;
 
 use foldspar_core::op::{Combine, Expr, Map, Move, Op, Program};
 
+use crate::compile::trace;
 use crate::dispatch::{dispatch, update};
 use crate::nn::Param;
 use crate::ops::named;
@@ -89,6 +90,7 @@ impl Trainer {
 
     pub(super) fn step(&mut self) -> Result<()> {
         let Trainer { name, method, entries, lr } = self;
+        trace::refuse(name, "take the step outside")?;
         named(name, || {
             // All checks and new state come first, so that their failure leaves no parameter moved.
             entries.iter_mut().try_for_each(|entry| entry.prepare(&**method))?;

@@ -50,7 +50,8 @@ impl Tensor {
 
     /// The elements in row-major order, cast to `T`.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        let plain = self.detach().cast("to_vec", T::DTYPE)?.resolve_conj()?.contiguous()?;
+        let plain =
+            self.readable("to_vec")?.detach().cast("to_vec", T::DTYPE)?.resolve_conj()?.contiguous()?;
         let mut values = Vec::new();
         values.try_reserve_exact(plain.numel()).map_err(|_| {
             Error::memory(
@@ -90,7 +91,7 @@ impl Tensor {
                 format!("shape {shape} has {count} elements; it needs exactly one"),
             ));
         }
-        Ok(self.scalars()?[0])
+        Ok(self.readable(name)?.scalars()?[0])
     }
 
     /// The values without their gradient history, as `.data` in PyTorch. Like any tensor, it can be compared

@@ -4,6 +4,7 @@ mod activation;
 mod attention;
 mod autograd;
 mod batcher;
+mod compile;
 mod files;
 mod fold;
 mod image;

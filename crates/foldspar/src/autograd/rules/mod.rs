@@ -90,7 +90,7 @@ pub(super) fn is_exact(rule: &Rule) -> bool {
             matches!(step, Step::Operand(_) | Step::Unary(Neg, _) | Step::Binary(Add | Sub | Mul, ..))
         }),
         Rule::Op(op) => matches!(op, Op::Matmul | Op::Reduce { reduction: Reduction::Sum, .. }),
-        Rule::Leaf(_) | Rule::Alias(_) | Rule::Function(_) => true,
+        Rule::Leaf(_) | Rule::Alias(_) | Rule::Function(_) | Rule::Plan(_) => true,
     }
 }
 
@@ -101,7 +101,7 @@ pub(super) fn keeps(rule: &Rule, inputs: &[Input], outputs: usize) -> Slots {
     let op = match rule {
         Rule::Op(op) => op,
         Rule::Function(_) => return all(),
-        Rule::Leaf(_) | Rule::Alias(_) => return Slots::new(),
+        Rule::Leaf(_) | Rule::Alias(_) | Rule::Plan(_) => return Slots::new(),
     };
     match op {
         Op::Map(map) => elementwise::keeps(map, inputs),
@@ -137,7 +137,8 @@ pub(super) fn apply(step: &Backward<'_>) -> Result<Pieces> {
         Rule::Op(op) => op,
         Rule::Alias(alias) => return step.each(|_| view(alias, step.grad(), step.shape(0))),
         Rule::Function(function) => return custom(&**function, step),
-        Rule::Leaf(_) => return Ok(Pieces::new()),
+        // The engine runs a plan itself, since that gives several contributions per input.
+        Rule::Leaf(_) | Rule::Plan(_) => return Ok(Pieces::new()),
     };
     match *op {
         Op::Map(ref map) => step.each(|at| elementwise::map(map, at, step)),

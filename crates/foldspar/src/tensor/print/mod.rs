@@ -121,6 +121,9 @@ impl Printer<'_> {
         if self.tensor.numel() == 0 {
             return Ok("[]".into());
         }
+        if self.tensor.is_placeholder() {
+            return Ok(format!("<traced>, size={}", tuple(self.tensor.shape())));
+        }
         let values = self.shown().scalars()?;
         let style = Style::of(&values, precision, self.options.sci_mode);
         Ok(self.block(0, &values, &style))

@@ -170,6 +170,8 @@ fn new_tensors_never_alias_a_blob() -> Result<()> {
         ("sum_dim", |x| x.sum_dim(0, true)),
         ("amax", |x| x.amax(0, false)),
         ("repeat", |x| x.repeat([1, 1])),
+        ("repeat_interleave", |x| x.repeat_interleave(1, 0)),
+        ("matrix_power", |x| x.reshape([2, 2]).matrix_power(1)),
         ("pad", |x| x.pad_with([0, 0], PadMode::Reflect)),
         ("roll", |x| x.roll(0, 0)),
         ("flip", |x| x.flip(0)),

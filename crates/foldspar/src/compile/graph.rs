@@ -1,0 +1,107 @@
+//! A traced function: primitives over numbered buffers. Views are not nodes; they are the layouts of operands.
+
+use std::sync::Arc;
+
+use foldspar_core::op::Op;
+use foldspar_core::{Layout, Storage};
+
+use crate::DType;
+
+/// The memory behind some of a graph's values. Each is written by one node at most, and never changes after.
+#[derive(Clone)]
+pub(super) enum Buffer {
+    /// Memory that each call brings. When traced, its first element was at `offset`.
+    Given { offset: usize, is_weight: bool },
+    /// A tensor that the function captured, or computed from such alone.
+    Constant(Arc<Storage>),
+    /// The output of a node.
+    Computed,
+}
+
+impl Buffer {
+    /// The size of a constant that nothing else holds.
+    pub fn own_bytes(&self) -> usize {
+        match self {
+            Buffer::Constant(storage) if Arc::strong_count(storage) == 1 => storage.memory().size(),
+            _ => 0,
+        }
+    }
+}
+
+/// A view of a buffer.
+#[derive(Clone, PartialEq)]
+pub(super) struct Value {
+    pub buffer: usize,
+    pub layout: Layout,
+    pub dtype: DType,
+}
+
+impl Value {
+    /// The size of the buffer, for a node's output.
+    pub fn bytes(&self) -> usize {
+        self.layout.shape.numel() * self.dtype.element_size()
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Node {
+    pub name: &'static str,
+    pub op: Op,
+    pub inputs: Vec<Value>,
+    /// Each fills a buffer of its own.
+    pub outputs: Vec<Value>,
+}
+
+/// Nodes in an order in which they can run, and the buffers that must be there afterwards.
+pub(super) struct Graph<'a> {
+    pub buffers: &'a [Buffer],
+    pub nodes: Vec<Node>,
+    pub kept: Vec<usize>,
+}
+
+impl Graph<'_> {
+    /// Removes the nodes that no kept buffer depends on.
+    pub fn prune(&mut self) {
+        let mut needed = vec![false; self.buffers.len()];
+        self.kept.iter().for_each(|&buffer| needed[buffer] = true);
+        self.nodes.reverse();
+        self.nodes.retain(|node| {
+            let is_needed = node.outputs.iter().any(|output| needed[output.buffer]);
+            node.inputs.iter().for_each(|input| needed[input.buffer] |= is_needed);
+            is_needed
+        });
+        self.nodes.reverse();
+    }
+
+    /// The buffers that the graph reads or keeps but does not compute, constants aside.
+    pub fn free_buffers(&self) -> Vec<usize> {
+        let mut free = vec![false; self.buffers.len()];
+        let reads = self.nodes.iter().flat_map(|node| &node.inputs).map(|input| input.buffer);
+        reads.chain(self.kept.iter().copied()).for_each(|buffer| free[buffer] = true);
+        self.nodes.iter().flat_map(|node| &node.outputs).for_each(|output| free[output.buffer] = false);
+        (0..free.len()).filter(|&at| free[at] && !matches!(self.buffers[at], Buffer::Constant(_))).collect()
+    }
+
+    /// For each buffer, the positions of the nodes that read it, in order. The caller reads the kept ones, last.
+    pub fn readers(&self) -> Vec<Vec<usize>> {
+        let mut readers = vec![Vec::new(); self.buffers.len()];
+        for (at, node) in self.nodes.iter().enumerate() {
+            node.inputs.iter().for_each(|input| readers[input.buffer].push(at));
+        }
+        self.kept.iter().for_each(|&buffer| readers[buffer].push(self.nodes.len()));
+        readers.iter_mut().for_each(Vec::dedup);
+        readers
+    }
+
+    /// For each buffer, whether it follows from weights and constants alone, and so seldom changes.
+    pub fn steady_buffers(&self) -> Vec<bool> {
+        let is_steady =
+            |buffer: &Buffer| matches!(buffer, Buffer::Constant(_) | Buffer::Given { is_weight: true, .. });
+        let mut steady: Vec<bool> = self.buffers.iter().map(is_steady).collect();
+        for node in self.nodes.iter().filter(|node| !node.inputs.is_empty()) {
+            let is_steady = node.inputs.iter().all(|input| steady[input.buffer]);
+            node.outputs.iter().for_each(|output| steady[output.buffer] = is_steady);
+        }
+        steady
+    }
+}

@@ -1,0 +1,51 @@
+//! Remembers what was computed from weights, so that all calls and all plans share that work.
+//!
+//! A result hangs on the storage of its first operand and dies with the next write to it. The stamps of the other
+//! operands show whether they have changed.
+
+use std::sync::Mutex;
+
+use foldspar_core::op::Op;
+use foldspar_core::{Layout, View};
+use smallvec::SmallVec;
+
+use crate::Result;
+use crate::autograd::lock;
+use crate::dispatch::Outputs;
+
+/// The most results kept for one view of a weight. Those that depend on a call's shape come and go.
+const MAX_RESULTS: usize = 8;
+
+/// The stamp and layout of each.
+type Operands = SmallVec<[(u64, Layout); 3]>;
+
+struct Known {
+    op: Op,
+    operands: Operands,
+    outputs: Outputs,
+}
+
+/// What `compute` gives for `op` on `inputs`, or gave before.
+pub(super) fn remembered(
+    op: &Op,
+    inputs: &[View<'_>],
+    compute: impl FnOnce() -> Result<Outputs>,
+) -> Result<Outputs> {
+    if !inputs.iter().all(|input| input.storage.is_weight()) {
+        return compute();
+    }
+    let results = inputs[0].storage.packed(inputs[0].layout, || Ok(Mutex::new(Vec::<Known>::new())))?;
+    let mut results = lock(&results);
+    let operands: Operands =
+        inputs.iter().map(|input| (input.storage.stamp(), input.layout.clone())).collect();
+    if let Some(known) = results.iter().find(|known| known.op == *op && known.operands == operands) {
+        return Ok(known.outputs.clone());
+    }
+    let outputs = compute()?;
+    outputs.iter().for_each(|output| output.data.storage.mark_as_weight());
+    if results.len() == MAX_RESULTS {
+        results.remove(0);
+    }
+    results.push(Known { op: op.clone(), operands, outputs: outputs.clone() });
+    Ok(outputs)
+}
