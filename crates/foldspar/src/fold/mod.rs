@@ -39,11 +39,12 @@ mod schedule;
 mod scheduler;
 mod values;
 
+use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arg::Given;
 pub use arg::{Arg, Node, Op, OpOptions, Outputs};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 pub use schedule::{Batch, Schedule};
 use smallvec::SmallVec;
 use values::Values;
@@ -60,8 +61,8 @@ pub struct Fold<'a> {
     calls: Vec<Call>,
     /// Every call before this one has run.
     first_pending: usize,
-    /// Finds an equal call.
-    merged: FxHashMap<(usize, Inputs), usize>,
+    /// The first call with each hash of an op and its inputs.
+    merged: FxHashMap<u64, usize>,
     groups: FxHashMap<Group, usize>,
     values: Values,
     /// The op and the number of calls of each batch that has run.
@@ -206,8 +207,8 @@ impl<'a> Fold<'a> {
     fn call(&mut self, op: usize, inputs: Inputs) -> Result<usize> {
         let (call, options) = (self.calls.len(), &self.ops[op].options);
         if self.batched && options.merge {
-            let known = *self.merged.entry((op, inputs.clone())).or_insert(call);
-            if known != call {
+            let known = *self.merged.entry(FxBuildHasher.hash_one((op, &inputs))).or_insert(call);
+            if self.calls.get(known).is_some_and(|known| known.op == op && known.inputs == inputs) {
                 return Ok(known);
             }
         }
