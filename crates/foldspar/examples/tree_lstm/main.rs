@@ -19,7 +19,7 @@ use foldspar::fold::Fold;
 use foldspar::optim::Adagrad;
 use foldspar::prelude::*;
 use indicatif::{ProgressBar, ProgressStyle};
-use model::TreeLstm;
+use model::{Encoder, TreeLstm};
 use tree::{Corpus, Tree};
 
 const LEARNING_RATE: f64 = 0.05;
@@ -103,6 +103,7 @@ fn train(corpus: &Corpus, flags: &Flags) -> Result<Results, Box<dyn Error>> {
     foldspar::manual_seed(flags.seed);
     let model = TreeLstm::new(corpus.words, corpus.classes)?;
     model.convert(flags.device.into())?;
+    let encoder = model.encoder();
     let mut optimizer = Adagrad::new(model.parameters(), LEARNING_RATE)?;
     let batcher = Batcher::new(&corpus.train, flags.batch.get())?;
     let nodes: usize = corpus.train.iter().map(|tree| tree.nodes.len()).sum();
@@ -116,7 +117,7 @@ fn train(corpus: &Corpus, flags: &Flags) -> Result<Results, Box<dyn Error>> {
             ProgressBar::new(corpus.train.len() as u64).with_style(style.clone()).with_prefix(title.clone());
         let (start, mut total) = (Instant::now(), 0.0);
         for batch in batcher.epoch()? {
-            let batch_loss = with_grad_enabled(!flags.infer, || summed_loss(&model, &batch))?;
+            let batch_loss = with_grad_enabled(!flags.infer, || summed_loss(&encoder, &batch))?;
             if !flags.infer {
                 optimizer.zero_grad();
                 batch_loss.backward()?;
@@ -128,7 +129,7 @@ fn train(corpus: &Corpus, flags: &Flags) -> Result<Results, Box<dyn Error>> {
         elapsed += start.elapsed();
         bar.finish_and_clear();
         (loss, dev_root_accuracy) =
-            (total / nodes as f64, root_accuracy(&model, &corpus.dev, flags.batch.get())?);
+            (total / nodes as f64, root_accuracy(&encoder, &corpus.dev, flags.batch.get())?);
         eprintln!("{title}: loss {loss:.4}, dev root accuracy {dev_root_accuracy:.3}");
     }
     Ok(Results {
@@ -139,15 +140,17 @@ fn train(corpus: &Corpus, flags: &Flags) -> Result<Results, Box<dyn Error>> {
 }
 
 /// The cross entropy of every node of `trees`.
-fn summed_loss(model: &TreeLstm, trees: &[&Tree]) -> Result<Tensor> {
+fn summed_loss(encoder: &Encoder<'_>, trees: &[&Tree]) -> Result<Tensor> {
     let labels: Vec<i64> = trees.iter().flat_map(|tree| &tree.labels).copied().collect();
-    model.logits(Fold::new(), trees).cross_entropy(&Tensor::from_vec([labels.len()], labels)?, Reduction::Sum)
+    encoder
+        .logits(Fold::new(), trees)
+        .cross_entropy(&Tensor::from_vec([labels.len()], labels)?, Reduction::Sum)
 }
 
-fn root_accuracy(model: &TreeLstm, trees: &[Tree], batch: usize) -> Result<f64> {
+fn root_accuracy(encoder: &Encoder<'_>, trees: &[Tree], batch: usize) -> Result<f64> {
     let mut right = 0;
     for batch in Batcher::new(trees, batch)?.shuffle(false).epoch()? {
-        let guesses = no_grad(|| model.logits(Fold::new(), &batch)).argmax_dim(1, false).to_vec::<i64>()?;
+        let guesses = no_grad(|| encoder.logits(Fold::new(), &batch)).argmax_dim(1, false).to_vec::<i64>()?;
         let mut end = 0;
         for tree in batch {
             end += tree.nodes.len();

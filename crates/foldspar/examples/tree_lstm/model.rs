@@ -3,6 +3,7 @@
 use foldspar::fold::{Fold, Node};
 use foldspar::nn::{Embedding, EmbeddingOptions, Linear, init};
 use foldspar::prelude::*;
+use foldspar::{Compiled, compile};
 
 use crate::tree::{Content, Tree};
 
@@ -40,10 +41,28 @@ impl TreeLstm {
         Ok([o.sigmoid().mul(c.tanh())?, c])
     }
 
+    /// Compiles the two kinds of node, which fuses their gates. The result follows the weights as they train.
+    pub fn encoder(&self) -> Encoder<'_> {
+        Encoder {
+            leaf: compile(|[word]| self.leaf(word)),
+            branch: compile(|[hl, cl, hr, cr]| self.branch(hl, cl, hr, cr)),
+            classifier: &self.classifier,
+        }
+    }
+}
+
+/// Runs a [`TreeLstm`] on batches of trees.
+pub struct Encoder<'a> {
+    leaf: Compiled<'a, 1, 2>,
+    branch: Compiled<'a, 4, 2>,
+    classifier: &'a Linear,
+}
+
+impl Encoder<'_> {
     /// One row of logits for each node of each tree, in order.
     pub fn logits<'a>(&'a self, mut fold: Fold<'a>, trees: &[&Tree]) -> Result<Tensor> {
-        let leaf = fold.op("leaf", |[word]| self.leaf(word));
-        let branch = fold.op("branch", |[hl, cl, hr, cr]| self.branch(hl, cl, hr, cr));
+        let leaf = fold.op("leaf", |word| self.leaf.call(word));
+        let branch = fold.op("branch", |children| self.branch.call(children));
         let classify = fold.op("classify", |[h]| self.classifier.forward(h));
 
         let mut logits = Vec::new();
@@ -74,9 +93,10 @@ mod tests {
         foldspar::manual_seed(1);
         let corpus = crate::listops::generate(4, 0)?;
         let model = TreeLstm::new(corpus.words, corpus.classes)?;
+        let encoder = model.encoder();
         let results = |fold| {
             model.zero_grad();
-            let logits = model.logits(fold, &corpus.train.iter().collect::<Vec<_>>())?;
+            let logits = encoder.logits(fold, &corpus.train.iter().collect::<Vec<_>>())?;
             logits.pow(2).sum().backward()?;
             model
                 .parameters()
