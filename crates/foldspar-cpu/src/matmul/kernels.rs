@@ -4,6 +4,7 @@ use num_complex::{Complex32, Complex64};
 
 use super::copy::copy;
 use super::dots::{Dots, dots};
+use super::row::{Row, row};
 use super::tile::{Strip, ragged, whole};
 use super::vector::{Array, Vector};
 use super::{Matrix, Panels};
@@ -31,6 +32,7 @@ pub struct Kernels<T> {
     pub(super) ragged: [[StripKernel<T>; VECTORS]; ROWS],
     /// By the number of rows less one.
     pub(super) dots: [DotsKernel<T>; ROWS],
+    pub(super) row: unsafe fn(&Row<T>),
     pub(super) copy: unsafe fn(Matrix<T>, usize, usize, Panels<T>),
 }
 
@@ -63,6 +65,7 @@ impl<T: Number> Kernels<T> {
             }),
             ragged: ragged!(1 2 3 4 5 6),
             dots: up_to!(D, N in [1 2 3 4 5 6] => Some(dots::<V, N>)),
+            row: row::<V>,
             copy: copy::<V, W>,
         }
     }

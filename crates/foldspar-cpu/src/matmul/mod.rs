@@ -1,11 +1,12 @@
 //! Matrix products.
 //!
-//! [`Product`] is the entry for other kernels. It takes one of two routes:
+//! [`Product`] is the entry for other kernels. It takes one of three routes:
 //!
 //! - `blocked` keeps a block of `b` in the L2 cache and sweeps strips of `a` over it, with a tile of the result in
 //!   registers. An operand is copied only where reading it in place would be slower.
 //! - `dots` serves thin products whose long operand is contiguous along the sum, which `blocked` would have to
 //!   transpose.
+//! - `row` serves one row times a wide matrix, which it reads straight through.
 //!
 //! The route and the order of every sum follow from the shapes and strides alone, so a result does not depend on
 //! the number of threads, nor on whether a weight has been packed yet.
@@ -18,6 +19,7 @@ mod kernels;
 mod matrix;
 mod op;
 mod product;
+mod row;
 mod scratch;
 #[cfg(test)]
 mod tests;

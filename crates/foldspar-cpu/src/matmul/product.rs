@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::blocked::{Blocking, Feed};
-use super::{Kernels, Matrix, Number, Operand, dots};
+use super::{Kernels, Matrix, Number, Operand, dots, row};
 use crate::pool;
 use crate::simd::Isa;
 
@@ -41,6 +41,8 @@ enum Route {
     FewRows,
     /// Dot products of many rows of `a` with a few columns of `b`.
     FewColumns,
+    /// One row of `a` times long rows of `b`.
+    OneRow,
 }
 
 impl<'a, T: Number> Product<'a, T> {
@@ -120,7 +122,12 @@ impl<'a, T: Number> Product<'a, T> {
         } else if n < lanes && n * lanes <= k && a.has_contiguous_rows() && !matches!(b, Operand::Packed(_)) {
             Route::FewColumns
         } else {
-            Route::Blocked(Blocking::new(self))
+            match Blocking::new(self) {
+                Blocking { feed: Feed::Streamed, .. } if m == 1 && matches!(a, Operand::Strided(_)) => {
+                    Route::OneRow
+                }
+                blocking => Route::Blocked(blocking),
+            }
         }
     }
 
@@ -165,6 +172,7 @@ impl<'a, T: Number> Product<'a, T> {
         unsafe {
             match route {
                 Route::Blocked(blocking) => return blocking.run(self, rows, columns),
+                Route::OneRow => row::run(self, columns.clone()),
                 Route::FewRows => dots::run(self, rows.clone(), columns.clone()),
                 Route::FewColumns => dots::run(&self.transposed(), columns.clone(), rows.clone()),
             }
