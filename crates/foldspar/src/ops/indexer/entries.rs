@@ -49,7 +49,7 @@ pub struct Stepped<R>(pub R, pub isize);
 
 /// A whole index: one [`TensorIndex`], a tuple of up to eight, or a `Vec` or slice of any number.
 pub trait Indices {
-    /// The entries, from the first dimension on.
+    #[doc(hidden)]
     fn into_entries(self) -> Vec<TensorIndex>;
 }
 
