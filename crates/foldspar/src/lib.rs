@@ -21,6 +21,7 @@ extern crate self as foldspar;
 #[macro_use]
 mod options;
 
+pub mod aten;
 pub mod autograd;
 mod compile;
 pub mod data;

@@ -1,0 +1,225 @@
+//! Tensors that alias as PyTorch's do, built from ones that never do.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::autograd::{is_grad_enabled, with_grad_enabled};
+use crate::{Error, Result, Tensor};
+
+/// A tensor with PyTorch's aliasing: a write through it shows through every view of the same base.
+///
+/// Clones are the same tensor. A write computes a new base from the old one, so it can be compiled and
+/// differentiated, and a [`Tensor`] that was read before it keeps its values.
+#[derive(Clone)]
+pub struct Handle(Arc<Mutex<View>>);
+
+#[derive(Clone)]
+struct View {
+    base: Arc<Mutex<Base>>,
+    steps: Vec<Arc<Step>>,
+    /// What the steps gave after that many writes. A base keeps none, so its old values are freed by a write.
+    seen: Option<(u64, Tensor)>,
+}
+
+#[derive(Clone)]
+struct Base {
+    tensor: Tensor,
+    writes: u64,
+}
+
+type Read = dyn Fn(&Tensor) -> Result<Tensor> + Send + Sync;
+type WriteBack = dyn Fn(&Tensor, &Tensor) -> Result<Tensor> + Send + Sync;
+
+/// One view of a parent.
+struct Step {
+    read: Box<Read>,
+    /// What the parent becomes when the view takes new values.
+    write_back: Box<WriteBack>,
+    /// Whether gradients pass, which the grad mode decided when the view was made.
+    has_grad: bool,
+}
+
+impl Step {
+    fn of(&self, parent: &Tensor) -> Result<Tensor> {
+        if self.has_grad {
+            with_grad_enabled(true, || (self.read)(parent))
+        } else {
+            (self.read)(&parent.detach())
+        }
+    }
+}
+
+fn lock<T>(cell: &Mutex<T>) -> MutexGuard<'_, T> {
+    cell.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Handle {
+    /// A tensor that aliases no other.
+    pub fn new(tensor: Tensor) -> Handle {
+        let base = Arc::new(Mutex::new(Base { tensor, writes: 0 }));
+        Handle::from_view(View { base, steps: Vec::new(), seen: None })
+    }
+
+    fn from_view(view: View) -> Handle {
+        Handle(Arc::new(Mutex::new(view)))
+    }
+
+    /// The values now.
+    pub fn get(&self) -> Result<Tensor> {
+        lock(&self.0).read().map(|(_, tensor)| tensor)
+    }
+
+    /// Overwrites the values, for this tensor and all that alias it.
+    ///
+    /// # Errors
+    /// If `values` has another shape or dtype, if several elements of this view are one element of its base, or
+    /// if gradients are on and the base is a leaf that requires one.
+    pub fn set(&self, values: &Tensor) -> Result<()> {
+        let mut view = lock(&self.0);
+        let is_recorded = is_grad_enabled() && view.steps.iter().all(|step| step.has_grad);
+        with_grad_enabled(is_recorded, || lock(&view.base).write(&view.steps, values))?;
+        if is_grad_enabled() && !is_recorded {
+            // A detached view starts a history of its own.
+            let (writes, tensor) = view.read()?;
+            view.seen = Some((writes, Tensor { edge: values.edge.clone(), ..tensor }));
+        }
+        Ok(())
+    }
+
+    /// Whether anything has been written to this tensor or to one that aliases it.
+    #[allow(dead_code)]
+    pub(crate) fn was_written(&self) -> bool {
+        lock(&lock(&self.0).base).writes > 0
+    }
+
+    /// The view that `read` takes. `write_back` gets this tensor and the view's new values.
+    pub(super) fn view(
+        &self,
+        read: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static,
+        write_back: impl Fn(&Tensor, &Tensor) -> Result<Tensor> + Send + Sync + 'static,
+    ) -> Result<Handle> {
+        self.then(Step {
+            read: Box::new(read),
+            write_back: Box::new(write_back),
+            has_grad: is_grad_enabled(),
+        })
+    }
+
+    fn then(&self, step: Step) -> Result<Handle> {
+        let mut parent = lock(&self.0);
+        let (writes, tensor) = parent.read()?;
+        let seen = Some((writes, step.of(&tensor)?));
+        let steps = parent.steps.iter().cloned().chain([Arc::new(step)]).collect();
+        Ok(Handle::from_view(View { base: parent.base.clone(), steps, seen }))
+    }
+
+    /// The tensor that this is a view of.
+    pub(super) fn base(&self) -> Handle {
+        Handle::from_view(View { base: lock(&self.0).base.clone(), steps: Vec::new(), seen: None })
+    }
+
+    /// Whether gradients pass from this view to its base.
+    pub(super) fn reaches_base(&self) -> bool {
+        lock(&self.0).steps.iter().all(|step| step.has_grad)
+    }
+
+    /// The same view of another base of the same shape.
+    pub(super) fn replay(&self, base: Tensor) -> Result<Tensor> {
+        lock(&self.0).steps.iter().try_fold(base, |parent, step| step.of(&parent))
+    }
+
+    pub(super) fn aliases(&self, other: &Handle) -> bool {
+        let base = lock(&self.0).base.clone();
+        Arc::ptr_eq(&base, &lock(&other.0).base)
+    }
+
+    /// Turns this tensor into the view `other`, as `transpose_` does.
+    pub(super) fn rebind(&self, other: &Handle) {
+        let view = lock(&other.0).clone();
+        *lock(&self.0) = view;
+    }
+}
+
+impl View {
+    fn read(&mut self) -> Result<(u64, Tensor)> {
+        let Base { tensor, writes } = lock(&self.base).clone();
+        if let Some(seen) = self.seen.as_ref().filter(|seen| seen.0 == writes) {
+            return Ok(seen.clone());
+        }
+        let tensor = self.steps.iter().try_fold(tensor, |parent, step| step.of(&parent))?;
+        self.seen = (!self.steps.is_empty()).then(|| (writes, tensor.clone()));
+        Ok((writes, tensor))
+    }
+}
+
+impl Base {
+    fn write(&mut self, steps: &[Arc<Step>], values: &Tensor) -> Result<()> {
+        if is_grad_enabled() && self.tensor.requires_grad() && self.tensor.is_leaf() {
+            let cause = "the target is a leaf that requires a gradient, or a view of one";
+            return Err(Error::gradient("set", format!("{cause}; write to it inside `no_grad`")));
+        }
+        let (mut parents, mut target) = (Vec::new(), self.tensor.clone());
+        for step in steps {
+            let view = (step.read)(&target)?;
+            parents.push(std::mem::replace(&mut target, view));
+        }
+        check_fit(&target, values)?;
+        let mut path = steps.iter().zip(&parents).rev();
+        let written = path.try_fold(values.clone(), |new, (step, parent)| (step.write_back)(parent, &new))?;
+        if self.tensor.is_exposed() {
+            self.tensor.copy_(&written)?;
+        } else {
+            let Tensor { data, edge } = laid_out_like(written, &self.tensor)?;
+            self.tensor.data = data;
+            if is_grad_enabled() {
+                self.tensor.edge = edge;
+            }
+        }
+        self.writes += 1;
+        Ok(())
+    }
+}
+
+fn check_fit(target: &Tensor, values: &Tensor) -> Result<()> {
+    let (shape, dtype) = (target.shape(), target.dtype());
+    if values.shape() != shape {
+        let got = values.shape();
+        return Err(Error::shape(
+            "set",
+            format!("the result has shape {got}; it must have the target's {shape}"),
+        ));
+    }
+    if values.dtype() != dtype {
+        return Err(Error::dtype("set", format!("got {} values; the target takes {dtype}", values.dtype())));
+    }
+    if target.numel() > 0 && shape.iter().zip(target.strides()).any(|(&size, &by)| size > 1 && by == 0) {
+        let cause = "several elements of the target share one address";
+        return Err(Error::value("set", format!("{cause}; write to a clone of it")));
+    }
+    Ok(())
+}
+
+/// A write leaves the order of a base's dimensions in memory alone: `reshape` and `as_strided` depend on it.
+fn laid_out_like(tensor: Tensor, model: &Tensor) -> Result<Tensor> {
+    let order = model.data.layout.order();
+    if tensor.data.layout.is_ordered(order.iter().copied()) {
+        return Ok(tensor);
+    }
+    tensor.permuted("set", order.clone())?.contiguous()?.permuted("set", inverse(&order))
+}
+
+/// The permutation that undoes `order`.
+pub(super) fn inverse(order: &[usize]) -> foldspar_core::Dims {
+    let mut axes: foldspar_core::Dims = (0..order.len()).collect();
+    axes.sort_by_key(|&axis| order[axis]);
+    axes
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.get() {
+            Ok(tensor) => write!(f, "Handle({} {})", tensor.dtype(), tensor.shape()),
+            Err(error) => write!(f, "Handle({error})"),
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Finds an operator by name: in the table, derived from a row of it, or among those that users added.
+
+use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+
+use rustc_hash::FxHashMap;
+
+use super::table::{self, Row};
+use super::{Args, FromValue, Handle, Value};
+use crate::{Error, Result, Tensor};
+
+type Function = dyn Fn(&Args) -> Result<Value> + Send + Sync;
+
+static ROWS: LazyLock<FxHashMap<&str, &Row>> = LazyLock::new(|| {
+    table::rows().flat_map(|row| row.names.split(' ').map(move |name| (name, row))).collect()
+});
+
+static REGISTERED: LazyLock<RwLock<FxHashMap<String, Arc<Function>>>> = LazyLock::new(RwLock::default);
+
+/// In-place operators whose functional form has another overload, or another name.
+const IRREGULAR: &[(&str, &str)] = &[
+    ("pow_.Scalar", "pow.Tensor_Scalar"),
+    ("pow_.Tensor", "pow.Tensor_Tensor"),
+    ("float_power_.Scalar", "float_power.Tensor_Scalar"),
+    ("float_power_.Tensor", "float_power.Tensor_Tensor"),
+    ("floor_divide_.Tensor", "floor_divide"),
+    ("ldexp_", "ldexp.Tensor"),
+    ("transpose_", "transpose.int"),
+    ("normal_", "normal_functional"),
+    ("bernoulli_.float", "bernoulli.p"),
+];
+
+/// An operator that can be called.
+#[derive(Clone)]
+pub(crate) struct Operator {
+    name: Arc<str>,
+    form: Form,
+}
+
+#[derive(Clone)]
+enum Form {
+    Plain(&'static Row),
+    /// `add_` from `add`: the result goes to the first argument.
+    InPlace(&'static Row),
+    /// `view_copy` from `view`: the result aliases nothing.
+    Copying(&'static Row),
+    Registered(Arc<Function>),
+}
+
+/// The operator of a full name such as `aten.add.Tensor`, `aten.relu.default` or `mylib.op.default`.
+pub(crate) fn lookup(name: &str) -> Option<Operator> {
+    let registered = REGISTERED.read().unwrap_or_else(PoisonError::into_inner).get(name).cloned();
+    let form = registered.map(Form::Registered).or_else(|| built_in(name))?;
+    Some(Operator { name: name.into(), form })
+}
+
+fn built_in(name: &str) -> Option<Form> {
+    let name = name.strip_prefix("aten.")?;
+    let name = name.strip_suffix(".default").unwrap_or(name);
+    let row = |name: &str| ROWS.get(name).copied();
+    if let Some(row) = row(name) {
+        return Some(Form::Plain(row));
+    }
+    if let Some((_, functional)) = IRREGULAR.iter().find(|(in_place, _)| *in_place == name) {
+        return row(functional).map(Form::InPlace);
+    }
+    let (op, overload) = name.split_at(name.find('.').unwrap_or(name.len()));
+    if let Some(view) = op.strip_suffix("_copy") {
+        return row(&format!("{view}{overload}")).map(Form::Copying);
+    }
+    let functional = match op.strip_prefix("__i") {
+        Some(rest) => format!("__{rest}{overload}"),
+        None => format!("{}{overload}", op.strip_suffix('_')?),
+    };
+    row(&functional).filter(|row| row.parameters().next().is_some()).map(Form::InPlace)
+}
+
+/// Calls the operator `name`, such as `aten.add.Tensor`, with arguments named as in its schema.
+///
+/// Those that have a default may be left out. Several results come as a [`Value::List`].
+///
+/// # Errors
+/// If there is no such operator, or it refuses the arguments.
+pub fn call(name: &str, args: &[(&str, Value)]) -> Result<Value> {
+    let missing = || Error::value(name, "there is no such operator; add it with `foldspar::aten::register`");
+    lookup(name).ok_or_else(missing)?.call(args)
+}
+
+/// Adds an operator for the whole process, under its full PyTorch name: `namespace.op.overload`.
+///
+/// It takes the place of any other of that name, built-in ones included, in models that are loaded later.
+///
+/// # Errors
+/// If `name` does not have those three parts.
+pub fn register(name: &str, function: impl Fn(&Args) -> Result<Value> + Send + Sync + 'static) -> Result<()> {
+    let is_word = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_');
+    if name.split('.').count() != 3 || !name.split('.').all(is_word) {
+        let rule = "a name is `namespace.op.overload`, such as \"mylib.my_op.default\"";
+        return Err(Error::value("register", format!("got {name:?}; {rule}")));
+    }
+    REGISTERED.write().unwrap_or_else(PoisonError::into_inner).insert(name.into(), Arc::new(function));
+    Ok(())
+}
+
+impl Operator {
+    /// Calls it with arguments named as in its schema. Several results come as a list.
+    pub(crate) fn call(&self, args: &[(&str, Value)]) -> Result<Value> {
+        let args = Args { op: &self.name, values: args };
+        let result = match &self.form {
+            Form::Plain(row) => row.call(&args),
+            Form::InPlace(row) => in_place(row, &args),
+            Form::Copying(row) => row.call(&args).and_then(copied),
+            Form::Registered(function) => function(&args),
+        };
+        result.map_err(|error| error.within(&self.name))
+    }
+
+    /// Whether it must read tensor values, and so cannot be traced.
+    #[allow(dead_code)]
+    pub(crate) fn reads_values(&self) -> bool {
+        match self.form {
+            Form::Plain(row) | Form::InPlace(row) | Form::Copying(row) => table::reads_values(row),
+            Form::Registered(_) => false,
+        }
+    }
+}
+
+fn in_place(row: &Row, args: &Args) -> Result<Value> {
+    // `dropout_` says `self` where `dropout` says `input`.
+    let first = row.parameters().next().unwrap_or("self");
+    let renamed = |(name, value): &(_, Value)| (if *name == "self" { first } else { *name }, value.clone());
+    let args = Args { op: args.op, values: &args.values.iter().map(renamed).collect::<Vec<_>>() };
+    let target: Handle = args.get(first)?;
+    let result = Handle::from_value(&row.call(&args)?)?;
+    if result.aliases(&target) {
+        target.rebind(&result);
+    } else {
+        target.set(&narrowed(args.op, result.get()?, target.get()?.dtype())?)?;
+    }
+    Ok(target.into())
+}
+
+/// `result` as the `dtype` of a target, which may be narrower but not of a lower family.
+fn narrowed(op: &str, result: Tensor, dtype: crate::DType) -> Result<Tensor> {
+    if foldspar_core::Kind::of(result.dtype()) > foldspar_core::Kind::of(dtype) {
+        let got = result.dtype();
+        return Err(Error::dtype(op, format!("the result is {got}, which a target of {dtype} cannot hold")));
+    }
+    result.to(dtype)
+}
+
+fn copied(value: Value) -> Result<Value> {
+    match value {
+        Value::Tensor(view) => Ok(view.get()?.contiguous()?.into()),
+        Value::List(views) => views.into_iter().map(copied).collect::<Result<_>>().map(Value::List),
+        other => Ok(other),
+    }
+}

@@ -1,0 +1,90 @@
+//! The table from PyTorch's operators to tensor methods, a file per family.
+//!
+//! A row reads `"name.overload other_name" (parameters) => result;`, with no `aten.` and no `.default`.
+//!
+//! - Parameters have the schema's names and order. `this` is the schema's `self`.
+//! - One with no type is a `Tensor`. `= value` gives a default, and an `Option` needs none.
+//! - One that starts with `_` is accepted and has no effect.
+//! - `..options` stands for the keywords that describe a new tensor.
+//! - A view takes and gives a [`Handle`]. The forms `name_` and `name_copy` are derived, and have no row.
+
+use super::args::Term;
+use super::value::Output;
+use super::{Args, FromValue, Handle, Value};
+use crate::{DType, Error, Result, Scalar, Tensor, TensorOptions};
+
+/// One operator, or several that take the same arguments and do the same.
+pub(super) struct Row {
+    /// Separated by spaces.
+    pub names: &'static str,
+    parameters: &'static [&'static str],
+    has_options: bool,
+    run: fn(&Args) -> Result<Value>,
+}
+
+const OPTIONS: [&str; 5] = ["dtype", "layout", "device", "pin_memory", "memory_format"];
+
+macro_rules! table {
+    ($($names:literal ($($name:ident $(: $type:ty)? $(= $default:expr)?),* $(; ..$options:ident)?) => $body:expr;)*) => {
+        pub(super) static ROWS: &[Row] = &[$(Row {
+            names: $names,
+            parameters: &[$(stringify!($name)),*],
+            has_options: !stringify!($($options)?).is_empty(),
+            run: |_args| {
+                $(let $name = table!(@read _args, $name, [$($type)?] $($default)?);)*
+                $(let $options = tensor_options(_args)?;)?
+                Output::value($body)
+            },
+        }),*];
+    };
+    (@read $args:ident, $name:ident, []) => { table!(@read $args, $name, [Tensor]) };
+    (@read $args:ident, $name:ident, [$type:ty]) => {
+        $args.get::<$type>(const { schema_name(stringify!($name)) })?
+    };
+    (@read $args:ident, $name:ident, [$type:ty] $default:expr) => {
+        table!(@read $args, $name, [Option<$type>]).unwrap_or($default)
+    };
+}
+
+mod elementwise;
+mod views;
+
+pub(super) fn rows() -> impl Iterator<Item = &'static Row> {
+    [elementwise::ROWS, views::ROWS].into_iter().flatten()
+}
+
+pub(super) fn reads_values(_row: &Row) -> bool {
+    false
+}
+
+const fn schema_name(parameter: &'static str) -> &'static str {
+    match parameter.as_bytes() {
+        b"this" => "self",
+        [b'_', ..] => parameter.split_at(1).1,
+        _ => parameter,
+    }
+}
+
+fn tensor_options(args: &Args) -> Result<TensorOptions> {
+    let (dtype, device, memory_format) =
+        (args.get("dtype")?, args.get("device")?, args.get("memory_format")?);
+    Ok(TensorOptions { dtype, device, memory_format, ..TensorOptions::new() })
+}
+
+impl Row {
+    /// The names of the parameters, in the schema's order.
+    pub fn parameters(&self) -> impl Iterator<Item = &'static str> {
+        let options = if self.has_options { &OPTIONS[..] } else { &[] };
+        self.parameters.iter().chain(options).map(|name| schema_name(name))
+    }
+
+    pub fn call(&self, args: &Args) -> Result<Value> {
+        if let Some((name, _)) =
+            args.values.iter().find(|(name, _)| self.parameters().all(|known| known != *name))
+        {
+            let known = self.parameters().collect::<Vec<_>>().join(", ");
+            return Err(Error::value(args.op, format!("got an argument `{name}`; it takes ({known})")));
+        }
+        (self.run)(args)
+    }
+}
