@@ -124,6 +124,17 @@ impl<T: FromValue> FromValue for Vec<T> {
     }
 }
 
+impl Term {
+    /// As a tensor. A number takes the type that it has in an operation with `other`.
+    pub fn beside(self, other: &Term) -> Result<Tensor> {
+        match (self, other) {
+            (Term::Tensor(tensor), _) => Ok(tensor),
+            (Term::Number(number), Term::Tensor(other)) => other.number_beside(number),
+            (Term::Number(number), Term::Number(_)) => Tensor::full([], number),
+        }
+    }
+}
+
 impl Sealed for Term {}
 impl Operand for Term {
     fn arg(&self) -> Result<Arg<'_>> {

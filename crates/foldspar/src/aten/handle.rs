@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use foldspar_core::Layout;
+
 use crate::autograd::{is_grad_enabled, with_grad_enabled};
 use crate::{Error, Result, Tensor};
 
@@ -27,14 +29,17 @@ struct Base {
     writes: u64,
 }
 
-type Read = dyn Fn(&Tensor) -> Result<Tensor> + Send + Sync;
+/// Takes a view of a tensor.
+pub(super) trait Read: Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static {}
+impl<F: Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static> Read for F {}
+
 type WriteBack = dyn Fn(&Tensor, &Tensor) -> Result<Tensor> + Send + Sync;
 
 /// One view of a parent.
 struct Step {
-    read: Box<Read>,
-    /// What the parent becomes when the view takes new values.
-    write_back: Box<WriteBack>,
+    read: Box<dyn Read>,
+    /// What the parent becomes when the view takes new values. Without one, the write goes by position.
+    write_back: Option<Box<WriteBack>>,
     /// Whether gradients pass, which the grad mode decided when the view was made.
     has_grad: bool,
 }
@@ -95,17 +100,19 @@ impl Handle {
     /// The view that `read` takes. `write_back` gets this tensor and the view's new values.
     pub(super) fn view(
         &self,
-        read: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + 'static,
+        read: impl Read,
         write_back: impl Fn(&Tensor, &Tensor) -> Result<Tensor> + Send + Sync + 'static,
     ) -> Result<Handle> {
-        self.then(Step {
-            read: Box::new(read),
-            write_back: Box::new(write_back),
-            has_grad: is_grad_enabled(),
-        })
+        self.then(Box::new(read), Some(Box::new(write_back)))
     }
 
-    fn then(&self, step: Step) -> Result<Handle> {
+    /// The view that `read` takes, which may be any choice of elements, with repeats too.
+    pub(super) fn pick(&self, read: impl Read) -> Result<Handle> {
+        self.then(Box::new(read), None)
+    }
+
+    fn then(&self, read: Box<dyn Read>, write_back: Option<Box<WriteBack>>) -> Result<Handle> {
+        let step = Step { read, write_back, has_grad: is_grad_enabled() };
         let mut parent = lock(&self.0);
         let (writes, tensor) = parent.read()?;
         let seen = Some((writes, step.of(&tensor)?));
@@ -158,18 +165,11 @@ impl Base {
             let cause = "the target is a leaf that requires a gradient, or a view of one";
             return Err(Error::gradient("set", format!("{cause}; write to it inside `no_grad`")));
         }
-        let (mut parents, mut target) = (Vec::new(), self.tensor.clone());
-        for step in steps {
-            let view = (step.read)(&target)?;
-            parents.push(std::mem::replace(&mut target, view));
-        }
-        check_fit(&target, values)?;
-        let mut path = steps.iter().zip(&parents).rev();
-        let written = path.try_fold(values.clone(), |new, (step, parent)| (step.write_back)(parent, &new))?;
+        let written = written(&self.tensor, steps, values)?;
         if self.tensor.is_exposed() {
             self.tensor.copy_(&written)?;
         } else {
-            let Tensor { data, edge } = laid_out_like(written, &self.tensor)?;
+            let Tensor { data, edge } = laid_out_like(written, &self.tensor.data.layout)?;
             self.tensor.data = data;
             if is_grad_enabled() {
                 self.tensor.edge = edge;
@@ -178,6 +178,28 @@ impl Base {
         self.writes += 1;
         Ok(())
     }
+}
+
+/// What `base` becomes when the view that `steps` take of it gets `values`.
+fn written(base: &Tensor, steps: &[Arc<Step>], values: &Tensor) -> Result<Tensor> {
+    let (mut path, mut parent) = (Vec::new(), base.clone());
+    for (step, write_back) in steps.iter().map_while(|step| Some((step, step.write_back.as_ref()?))) {
+        let view = (step.read)(&parent)?;
+        path.push((write_back, std::mem::replace(&mut parent, view)));
+    }
+    let rest = &steps[path.len()..];
+    let follow = |start: Tensor| rest.iter().try_fold(start, |parent, step| (step.read)(&parent));
+    let target = follow(parent.clone())?;
+    check_fit(&target, values)?;
+    let mut new = values.clone();
+    if !rest.is_empty() {
+        // All the later steps are taken at once: a view on the way may repeat an element that the last does not.
+        let positions = follow(Tensor::arange(0, parent.numel(), 1)?.reshape(parent.shape())?)?;
+        let values = if target.is_conj() == parent.is_conj() { new } else { new.conj()? };
+        let flat = parent.reshape([-1])?.index_copy(0, &positions.reshape([-1])?, values.reshape([-1]))?;
+        new = flat.reshape(parent.shape())?;
+    }
+    path.iter().rev().try_fold(new, |new, (write_back, parent)| write_back(parent, &new))
 }
 
 fn check_fit(target: &Tensor, values: &Tensor) -> Result<()> {
@@ -199,9 +221,10 @@ fn check_fit(target: &Tensor, values: &Tensor) -> Result<()> {
     Ok(())
 }
 
-/// A write leaves the order of a base's dimensions in memory alone: `reshape` and `as_strided` depend on it.
-fn laid_out_like(tensor: Tensor, model: &Tensor) -> Result<Tensor> {
-    let order = model.data.layout.order();
+/// `tensor` with its dimensions nested as in `model`. A write must keep a base's order, since what `reshape` and
+/// `as_strided` do depends on it.
+pub(super) fn laid_out_like(tensor: Tensor, model: &Layout) -> Result<Tensor> {
+    let order = model.order();
     if tensor.data.layout.is_ordered(order.iter().copied()) {
         return Ok(tensor);
     }

@@ -2,11 +2,13 @@
 
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
+use foldspar_core::Kind;
 use rustc_hash::FxHashMap;
 
 use super::table::{self, Row};
+use super::value::Output;
 use super::{Args, FromValue, Handle, Value};
-use crate::{Error, Result, Tensor};
+use crate::{DType, Error, Result, Tensor};
 
 type Function = dyn Fn(&Args) -> Result<Value> + Send + Sync;
 
@@ -43,6 +45,8 @@ enum Form {
     InPlace(&'static Row),
     /// `view_copy` from `view`: the result aliases nothing.
     Copying(&'static Row),
+    /// `atan2.out` from `atan2`: the result goes to the argument `out`.
+    Out(&'static Row),
     Registered(Arc<Function>),
 }
 
@@ -64,8 +68,13 @@ fn built_in(name: &str) -> Option<Form> {
         return row(functional).map(Form::InPlace);
     }
     let (op, overload) = name.split_at(name.find('.').unwrap_or(name.len()));
-    if let Some(view) = op.strip_suffix("_copy") {
-        return row(&format!("{view}{overload}")).map(Form::Copying);
+    if let Some(view) = op.strip_suffix("_copy")
+        && let Some(row) = row(&format!("{view}{overload}")).filter(|row| row.is_view())
+    {
+        return Some(Form::Copying(row));
+    }
+    if overload == ".out" {
+        return row(&format!("{op}.Tensor")).or_else(|| row(op)).map(Form::Out);
     }
     let functional = match op.strip_prefix("__i") {
         Some(rest) => format!("__{rest}{overload}"),
@@ -109,6 +118,7 @@ impl Operator {
             Form::Plain(row) => row.call(&args),
             Form::InPlace(row) => in_place(row, &args),
             Form::Copying(row) => row.call(&args).and_then(copied),
+            Form::Out(row) => into_out(row, &args),
             Form::Registered(function) => function(&args),
         };
         result.map_err(|error| error.within(&self.name))
@@ -118,7 +128,7 @@ impl Operator {
     #[allow(dead_code)]
     pub(crate) fn reads_values(&self) -> bool {
         match self.form {
-            Form::Plain(row) | Form::InPlace(row) | Form::Copying(row) => table::reads_values(row),
+            Form::Plain(row) | Form::InPlace(row) | Form::Copying(row) | Form::Out(row) => row.reads_values(),
             Form::Registered(_) => false,
         }
     }
@@ -139,9 +149,22 @@ fn in_place(row: &Row, args: &Args) -> Result<Value> {
     Ok(target.into())
 }
 
+fn into_out(row: &Row, args: &Args) -> Result<Value> {
+    let (target, mut values) = (args.get::<Handle>("out")?, args.values.to_vec());
+    values.retain(|(name, _)| *name != "out");
+    let (old, new) = (target.get()?, Tensor::from_value(&row.call(&Args { op: args.op, values: &values })?)?);
+    let new = narrowed(args.op, new, old.dtype())?;
+    if new.shape() == old.shape() {
+        target.set(&new)?;
+    } else {
+        target.rebind(&Handle::new(new));
+    }
+    Ok(target.into())
+}
+
 /// `result` as the `dtype` of a target, which may be narrower but not of a lower family.
-fn narrowed(op: &str, result: Tensor, dtype: crate::DType) -> Result<Tensor> {
-    if foldspar_core::Kind::of(result.dtype()) > foldspar_core::Kind::of(dtype) {
+fn narrowed(op: &str, result: Tensor, dtype: DType) -> Result<Tensor> {
+    if Kind::of(result.dtype()) > Kind::of(dtype) {
         let got = result.dtype();
         return Err(Error::dtype(op, format!("the result is {got}, which a target of {dtype} cannot hold")));
     }
@@ -150,7 +173,7 @@ fn narrowed(op: &str, result: Tensor, dtype: crate::DType) -> Result<Tensor> {
 
 fn copied(value: Value) -> Result<Value> {
     match value {
-        Value::Tensor(view) => Ok(view.get()?.contiguous()?.into()),
+        Value::Tensor(view) => view.get()?.contiguous().value(),
         Value::List(views) => views.into_iter().map(copied).collect::<Result<_>>().map(Value::List),
         other => Ok(other),
     }

@@ -96,9 +96,12 @@ pub(super) trait Output {
 }
 
 impl Output for Tensor {
-    /// PyTorch's new tensors have no gaps, repeats or reversed dimensions, and later views count on that.
+    /// A method may hand back its input, or a strided view of it. An operator's result is a tensor of its own:
+    /// it has no gaps, repeats or reversed dimensions, and can be written to.
     fn value(self) -> Result<Value> {
-        Ok(if self.data.layout.is_dense() { self } else { self.copy()? }.into())
+        let tensor = if crate::autograd::is_grad_enabled() { self } else { self.detach() };
+        let is_borrowed = tensor.is_exposed() || tensor.requires_grad() && tensor.is_leaf();
+        Ok(if is_borrowed || !tensor.data.layout.is_dense() { tensor.copy()? } else { tensor }.into())
     }
 }
 

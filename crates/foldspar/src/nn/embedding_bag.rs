@@ -43,10 +43,16 @@ options! {
 pub struct EmbeddingBag {
     /// `[rows, width]`.
     pub weight: Param,
-    padding: Option<usize>,
     #[module(skip)]
-    mode: BagMode,
-    include_last_offset: bool,
+    bags: Bags,
+}
+
+/// How the vectors of any table are pooled.
+#[derive(Clone, Debug)]
+pub(crate) struct Bags {
+    pub padding: Option<usize>,
+    pub mode: BagMode,
+    pub include_last_offset: bool,
 }
 
 impl EmbeddingBag {
@@ -60,13 +66,25 @@ impl EmbeddingBag {
         let EmbeddingBagOptions { mode, padding_idx, sparse, include_last_offset } = options;
         let Embedding { weight, padding } =
             named(NAME, || Embedding::with(rows, width, EmbeddingOptions { padding_idx, sparse }))?;
-        Ok(EmbeddingBag { weight, padding, mode, include_last_offset })
+        Ok(EmbeddingBag { weight, bags: Bags { padding, mode, include_last_offset } })
     }
 
     /// Pools the bags of the vector `indices` that start at `offsets`. `weights`, one per index, scale the vectors
     /// of a sum.
     pub fn forward_with(
         &self,
+        indices: &Tensor,
+        offsets: &Tensor,
+        weights: Option<&Tensor>,
+    ) -> Result<Tensor> {
+        self.bags.forward(&self.weight.get(), indices, offsets, weights)
+    }
+}
+
+impl Bags {
+    pub fn forward(
+        &self,
+        table: &Tensor,
         indices: &Tensor,
         offsets: &Tensor,
         weights: Option<&Tensor>,
@@ -95,12 +113,18 @@ impl EmbeddingBag {
                 let rule = format!("they must start at 0, never fall, and not pass the {count} indices");
                 return Err(Error::value("", format!("the offsets are {offsets}; {rule}")));
             }
-            self.pool(indices, &edges, weights)
+            self.pool(table, indices, &edges, weights)
         })
     }
 
     /// `edges` rise from 0 and stay within `indices`.
-    fn pool(&self, indices: &Tensor, edges: &[i64], weights: Option<&Tensor>) -> Result<Tensor> {
+    fn pool(
+        &self,
+        table: &Tensor,
+        indices: &Tensor,
+        edges: &[i64],
+        weights: Option<&Tensor>,
+    ) -> Result<Tensor> {
         let rows = indices.as_index(NAME)?.to_vec::<i64>()?;
         let (mut kept, mut bags, mut sizes) = (Vec::new(), Vec::new(), Vec::new());
         for (bag, edges) in (0i64..).zip(edges.windows(2)) {
@@ -111,7 +135,7 @@ impl EmbeddingBag {
         }
         let [kept, bags, sizes] = [kept, bags, sizes].map(|list| Tensor::from_vec([list.len()], list));
         let (kept, sizes) = (kept?, sizes.unsqueeze(1)?);
-        let mut vectors = indices.index_select(0, &kept).embedding(&self.weight.get())?;
+        let mut vectors = indices.index_select(0, &kept).embedding(table)?;
         if let Some(weights) = weights {
             vectors = vectors.mul(weights.index_select(0, &kept).unsqueeze(1))?;
         }
@@ -135,7 +159,7 @@ impl Layer for EmbeddingBag {
         };
         named(NAME, || {
             let edges = Tensor::arange(0, bags + 1, 1).mul(size).to_vec()?;
-            self.pool(&input.flatten(0, 1)?, &edges, None)
+            self.bags.pool(&self.weight.get(), &input.flatten(0, 1)?, &edges, None)
         })
     }
 }

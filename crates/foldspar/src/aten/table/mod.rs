@@ -8,10 +8,12 @@
 //! - `..options` stands for the keywords that describe a new tensor.
 //! - A view takes and gives a [`Handle`]. The forms `name_` and `name_copy` are derived, and have no row.
 
-use super::args::Term;
+use super::args::{Term, readers};
+use super::handle::Read;
 use super::value::Output;
-use super::{Args, FromValue, Handle, Value};
-use crate::{DType, Error, Result, Scalar, Tensor, TensorOptions};
+use super::{Args, Handle, Value};
+use crate::ops::*;
+use crate::{DType, Device, Error, MemoryFormat, Result, Scalar, Shape, Tensor};
 
 /// One operator, or several that take the same arguments and do the same.
 pub(super) struct Row {
@@ -26,6 +28,7 @@ const OPTIONS: [&str; 5] = ["dtype", "layout", "device", "pin_memory", "memory_f
 
 macro_rules! table {
     ($($names:literal ($($name:ident $(: $type:ty)? $(= $default:expr)?),* $(; ..$options:ident)?) => $body:expr;)*) => {
+        #[allow(non_snake_case)]
         pub(super) static ROWS: &[Row] = &[$(Row {
             names: $names,
             parameters: &[$(stringify!($name)),*],
@@ -46,15 +49,58 @@ macro_rules! table {
     };
 }
 
+mod backward;
+mod create;
 mod elementwise;
+mod image;
+mod indexing;
+mod layers;
+mod metadata;
+mod products;
+mod reading;
+mod reductions;
 mod views;
 
 pub(super) fn rows() -> impl Iterator<Item = &'static Row> {
-    [elementwise::ROWS, views::ROWS].into_iter().flatten()
+    [
+        backward::ROWS,
+        create::ROWS,
+        elementwise::ROWS,
+        image::ROWS,
+        indexing::ROWS,
+        layers::ROWS,
+        metadata::ROWS,
+        products::ROWS,
+        reading::ROWS,
+        reductions::ROWS,
+        views::ROWS,
+    ]
+    .into_iter()
+    .flatten()
 }
 
-pub(super) fn reads_values(_row: &Row) -> bool {
-    false
+type Dims = Vec<isize>;
+
+/// The step of a slice, which PyTorch does not let run backward.
+struct Step(isize);
+
+readers! {
+    Step, "an integer, 1 or more" { step @ Value::Int(1..) => Step(isize::from_value(step)?) }
+    u32, "an integer from 0 to 2³² - 1" { Value::Int(number @ 0..=0xffff_ffff) => *number as u32 }
+    Shape, "a list of sizes" { sizes @ Value::List(_) => Vec::<usize>::from_value(sizes)?.into() }
+    Spatial, "a size or a list of them" {
+        sizes @ (Value::List(_) | Value::Int(_)) => Vec::<usize>::from_value(sizes)?.into(),
+    }
+}
+
+/// The caller puts the operator's name on the error.
+fn refuse<T>(message: impl Into<String>) -> Result<T> {
+    Err(Error::value("", message))
+}
+
+/// `alpha`, unless multiplying by it would change nothing.
+fn factor(alpha: Option<Scalar>) -> Option<Scalar> {
+    alpha.filter(|alpha| alpha.to::<crate::Complex64>() != 1.0.into())
 }
 
 const fn schema_name(parameter: &'static str) -> &'static str {
@@ -72,6 +118,14 @@ fn tensor_options(args: &Args) -> Result<TensorOptions> {
 }
 
 impl Row {
+    pub fn is_view(&self) -> bool {
+        views::ROWS.as_ptr_range().contains(&std::ptr::from_ref(self))
+    }
+
+    pub fn reads_values(&self) -> bool {
+        reading::ROWS.as_ptr_range().contains(&std::ptr::from_ref(self))
+    }
+
     /// The names of the parameters, in the schema's order.
     pub fn parameters(&self) -> impl Iterator<Item = &'static str> {
         let options = if self.has_options { &OPTIONS[..] } else { &[] };

@@ -1,9 +1,9 @@
 //! Stacks of recurrent cells that run along whole sequences.
 
-use super::{Cell, Kind, Nonlinearity, State, each, pair, single};
+use super::{Cell, Kind, Nonlinearity, State, Weight, each, pair, single};
 use crate::Error;
 use crate::nn::sequential::stack;
-use crate::nn::{Dropout, Visitor};
+use crate::nn::{Dropout, Param, Visitor};
 use crate::ops::named;
 use crate::prelude::*;
 
@@ -28,11 +28,11 @@ options! {
 }
 
 #[derive(Clone, Debug)]
-struct Stack {
+pub(super) struct Stack<W = Param> {
     /// For each layer, the forward cell and perhaps the backward one.
-    layers: Vec<Vec<Cell>>,
-    batch_first: bool,
-    dropout: Dropout,
+    pub layers: Vec<Vec<Cell<W>>>,
+    pub batch_first: bool,
+    pub dropout: Dropout,
 }
 
 impl Stack {
@@ -52,8 +52,10 @@ impl Stack {
         })?;
         Ok(Stack { layers, batch_first: options.batch_first, dropout: Dropout::new(options.dropout)? })
     }
+}
 
-    fn forward(&self, input: &Tensor, state: Option<State>) -> Result<(Tensor, State)> {
+impl<W: Weight> Stack<W> {
+    pub fn forward(&self, input: &Tensor, state: Option<State>) -> Result<(Tensor, State)> {
         let (first, cells) = (&self.layers[0][0], self.layers.len() * self.layers[0].len());
         let length_axis = usize::from(self.batch_first && input.dim() == 3);
         if !(2..=3).contains(&input.dim()) || input.shape()[length_axis] == 0 {
@@ -90,7 +92,7 @@ impl Stack {
 }
 
 /// Runs `cell` along `input`, and gives its hidden state at each position.
-fn sweep(cell: &Cell, input: &Tensor, state: &mut State, is_backward: bool) -> Result<Tensor> {
+fn sweep(cell: &Cell<impl Weight>, input: &Tensor, state: &mut State, is_backward: bool) -> Result<Tensor> {
     let mut steps = cell.project(input).unbind(0)?;
     for count in 0..steps.len() {
         let at = if is_backward { steps.len() - 1 - count } else { count };

@@ -1,15 +1,16 @@
 //! Recurrent cells, and layers that run them along sequences.
 
 mod cells;
+mod functional;
 mod layers;
 
 pub use cells::{GruCell, LstmCell, RnnCell, RnnCellOptions};
 use foldspar_core::formula;
+pub(crate) use functional::{Sequence, run_cell, run_layers};
 pub use layers::{Gru, Lstm, Rnn, RnnOptions};
 
 use super::Param;
 use super::init::default_param;
-use super::norm::values;
 use crate::Error;
 use crate::ops::Typing;
 use crate::prelude::*;
@@ -26,7 +27,7 @@ pub enum Nonlinearity {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
+pub(crate) enum Kind {
     Plain(Nonlinearity),
     Lstm,
     Gru,
@@ -49,16 +50,37 @@ impl Kind {
 /// The hidden state, and for an LSTM its cell state too.
 type State = Vec<Tensor>;
 
+/// What a cell keeps a weight in: a layer has a `Param`, and an operator is handed a `Tensor`.
+trait Weight {
+    fn get(&self) -> Tensor;
+}
+
+impl Weight for Param {
+    fn get(&self) -> Tensor {
+        Param::get(self)
+    }
+}
+
+impl Weight for Tensor {
+    fn get(&self) -> Tensor {
+        self.clone()
+    }
+}
+
+fn values(weight: &Option<impl Weight>) -> Option<Tensor> {
+    weight.as_ref().map(Weight::get)
+}
+
 /// The parameters of one cell.
 #[derive(Clone, Debug)]
-struct Cell {
+struct Cell<W = Param> {
     kind: Kind,
-    weight_ih: Param,
-    weight_hh: Param,
-    bias_ih: Option<Param>,
-    bias_hh: Option<Param>,
+    weight_ih: W,
+    weight_hh: W,
+    bias_ih: Option<W>,
+    bias_hh: Option<W>,
     /// Projects an LSTM's hidden state to a smaller size.
-    weight_hr: Option<Param>,
+    weight_hr: Option<W>,
 }
 
 impl Cell {
@@ -86,7 +108,9 @@ impl Cell {
         visitor.child(format_args!("bias_hh{suffix}"), &self.bias_hh);
         visitor.child(format_args!("weight_hr{suffix}"), &self.weight_hr);
     }
+}
 
+impl<W: Weight> Cell<W> {
     /// `given`, once its sizes are found to be `leading` and then this cell's, or else zeros.
     fn start(&self, given: Option<State>, leading: &[usize], input: &Tensor) -> Result<State> {
         let hidden = self.weight_hh.get().size(1)?;

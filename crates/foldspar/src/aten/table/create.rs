@@ -1,0 +1,119 @@
+//! Operators that make tensors: constants, copies and random numbers.
+
+use foldspar_core::Layout;
+
+use super::*;
+use crate::aten::handle::{inverse, laid_out_like};
+
+table! {
+    // Memory that PyTorch leaves unspecified is zeros, so that a model's answers never vary.
+    "zeros empty.memory_format" (size: Shape; ..options) => Tensor::zeros_with(size, options);
+    "ones" (size: Shape; ..options) => Tensor::ones_with(size, options);
+    "full" (size: Shape, fill_value: Scalar; ..options) => Tensor::full_with(size, fill_value, options);
+    "scalar_tensor" (s: Scalar; ..options) => Tensor::full_with([], s, options.or_dtype(DType::F32));
+    "empty_strided" (size: Shape, stride: Dims; ..options) => strided_zeros(size, &stride, options);
+    "empty_permuted" (size: Shape, physical_layout: Dims; ..options) => {
+        let order = physical_layout.iter().map(|&dim| size.axis("", dim)).collect::<Result<Vec<_>>>()?;
+        Tensor::zeros_with(size, options).permute(physical_layout).contiguous()?.permuted("", inverse(&order))
+    };
+    "new_zeros new_empty" (this, size: Shape; ..options) => Tensor::zeros_with(size, inherit(options, &this));
+    "new_ones" (this, size: Shape; ..options) => Tensor::ones_with(size, inherit(options, &this));
+    "new_full" (this, size: Shape, fill_value: Scalar; ..options) =>
+        Tensor::full_with(size, fill_value, inherit(options, &this));
+    "new_empty_strided" (this, size: Shape, stride: Dims; ..options) =>
+        strided_zeros(size, &stride, inherit(options, &this));
+    "zeros_like empty_like" (this; ..options) => like(&this, options, Tensor::zeros_with);
+    "ones_like" (this; ..options) => like(&this, options, Tensor::ones_with);
+    "full_like" (this, fill_value: Scalar; ..options) =>
+        like(&this, options, |shape, options| Tensor::full_with(shape, fill_value, options));
+
+    "arange" (end: Scalar; ..options) => Tensor::arange_with(0, end, 1, options);
+    "arange.start" (start: Scalar, end: Scalar; ..options) => Tensor::arange_with(start, end, 1, options);
+    "arange.start_step" (start: Scalar, end: Scalar, step: Scalar = 1.into(); ..options) =>
+        Tensor::arange_with(start, end, step, options);
+    "linspace" (start: f64, end: f64, steps: usize; ..options) => Tensor::linspace_with(start, end, steps, options);
+    "logspace" (start: f64, end: f64, steps: usize, base: f64 = 10.0; ..options) =>
+        Tensor::logspace_with(start, end, steps, base, options);
+    "eye" (n: usize; ..options) => Tensor::eye_with([n, n], options);
+    "eye.m" (n: usize, m: usize; ..options) => Tensor::eye_with([n, m], options);
+    "tril_indices" (row: usize, col: usize, offset: isize = 0; ..options) =>
+        Tensor::tril_indices(row, col, offset).to(options);
+    "triu_indices" (row: usize, col: usize, offset: isize = 0; ..options) =>
+        Tensor::triu_indices(row, col, offset).to(options);
+
+    // A result never aliases an input, so none of these needs to copy for that.
+    "clone" (this, memory_format: Option<MemoryFormat>) =>
+        this.to(TensorOptions { memory_format, ..TensorOptions::new() });
+    "_to_copy" (this, non_blocking: bool = false; ..options) => this.to(TensorOptions { non_blocking, ..options });
+    "copy" (this, src: Term, _non_blocking: Value) => filled(&this, src);
+    "fill.Scalar fill.Tensor" (this, value: Term) => filled(&this, value);
+    "zero" (this) => filled(&this, Term::Number(0.into()));
+
+    "rand" (size: Shape; ..options) => Tensor::rand_with(size, options);
+    "randn" (size: Shape; ..options) => Tensor::randn_with(size, options);
+    "randint" (high: i64, size: Shape; ..options) => Tensor::randint_with(0, high, size, options);
+    "randint.low" (low: i64, high: i64, size: Shape; ..options) => Tensor::randint_with(low, high, size, options);
+    "randperm" (n: usize; ..options) => Tensor::randperm(n).to(options);
+    "rand_like" (this; ..options) => like(&this, options, Tensor::rand_with);
+    "randn_like" (this; ..options) => like(&this, options, Tensor::randn_with);
+    "randint_like" (this, high: i64; ..options) =>
+        like(&this, options, |shape, options| Tensor::randint_with(0, high, shape, options));
+    "randint_like.low_dtype" (this, low: i64, high: i64; ..options) =>
+        like(&this, options, |shape, options| Tensor::randint_with(low, high, shape, options));
+    "bernoulli" (this, _generator: Value) => this.bernoulli();
+    "bernoulli.p" (this, p: f64 = 0.5, _generator: Value) => drawn(&this, |x| x.bernoulli_(p));
+    "uniform" (this, from: f64 = 0.0, to: f64 = 1.0, _generator: Value) => drawn(&this, |x| x.uniform_(from, to));
+    "exponential" (this, lambd: f64 = 1.0, _generator: Value) => drawn(&this, |x| x.exponential_(lambd));
+    "normal_functional" (this, mean: f64 = 0.0, std: f64 = 1.0, _generator: Value) =>
+        drawn(&this, |x| x.normal_(mean, std));
+    "normal.Tensor_Tensor normal.Tensor_float normal.float_Tensor"
+        (mean: Term, std: Term = Term::Number(1.into()), _generator: Value) => mean.beside(&std).normal(std);
+    "dropout" (input: Handle, p: f64, train: bool) => dropped(input, p, train, usize::MAX);
+    "feature_dropout" (input: Handle, p: f64, train: bool) => dropped(input, p, train, 2);
+    "native_dropout" (input, p: f64, train: bool = true) => {
+        let factors = input.ones_like().dropout(p, train)?;
+        (input.mul(&factors), factors.ne(0))
+    };
+}
+
+fn inherit(options: TensorOptions, model: &Tensor) -> TensorOptions {
+    TensorOptions { device: options.device.or(Some(model.device())), ..options.or_dtype(model.dtype()) }
+}
+
+/// What `make` gives for the shape of `model`, and for its type, device and order unless `options` name others.
+fn like(
+    model: &Tensor,
+    options: TensorOptions,
+    make: impl FnOnce(Shape, TensorOptions) -> Result<Tensor>,
+) -> Result<Tensor> {
+    let keeps_order = options.memory_format.is_none();
+    let made = make(model.shape().clone(), inherit(options, model))?;
+    if keeps_order { laid_out_like(made, &model.data.layout) } else { Ok(made) }
+}
+
+/// The dimensions nest as `strides` say. Gaps between them are left out.
+fn strided_zeros(shape: Shape, strides: &[isize], options: TensorOptions) -> Result<Tensor> {
+    if strides.len() != shape.len() {
+        return refuse(format!("got strides {strides:?} for {shape}; it needs one per dimension"));
+    }
+    laid_out_like(Tensor::zeros_with(&shape, options)?, &Layout { shape, strides: strides.into(), offset: 0 })
+}
+
+fn filled(model: &Tensor, values: Term) -> Result<Tensor> {
+    laid_out_like(model.source("", &values).to(model).expand(model.shape())?, &model.data.layout)
+}
+
+fn drawn(model: &Tensor, draw: impl FnOnce(&mut Tensor) -> Result<()>) -> Result<Tensor> {
+    let mut values = model.zeros_like()?;
+    draw(&mut values).map(|()| values)
+}
+
+/// Dropout that decides along the first `dims` dimensions. With nothing to drop it gives its input itself.
+fn dropped(input: Handle, p: f64, train: bool, dims: usize) -> Result<Value> {
+    if probability("", p)? == 0.0 || !train {
+        return input.value();
+    }
+    let x = input.get()?;
+    let shape = x.shape().iter().enumerate().map(|(axis, &size)| if axis < dims { size } else { 1 });
+    x.drop_by("dropout", shape.collect(), p, train).value()
+}

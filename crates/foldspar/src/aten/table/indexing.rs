@@ -1,0 +1,125 @@
+//! Operators that move elements: joins, pads, gathers and scatters.
+
+use super::*;
+
+table! {
+    "cat concat concatenate" (tensors: Vec<Tensor>, dim: isize = 0) => Tensor::cat(&tensors, dim);
+    "stack" (tensors: Vec<Tensor>, dim: isize = 0) => Tensor::stack(&tensors, dim);
+    "hstack" (tensors: Vec<Tensor>) => Tensor::hstack(&tensors);
+    "vstack" (tensors: Vec<Tensor>) => Tensor::vstack(&tensors);
+    "dstack" (tensors: Vec<Tensor>) => Tensor::dstack(&tensors);
+    "column_stack" (tensors: Vec<Tensor>) => Tensor::column_stack(&tensors);
+    "broadcast_tensors" (tensors: Vec<Tensor>) => Tensor::broadcast_tensors(&tensors);
+    "meshgrid" (tensors: Vec<Tensor>) => Tensor::meshgrid(&tensors);
+    "meshgrid.indexing" (tensors: Vec<Tensor>, indexing: String) => match indexing.as_str() {
+        "xy" if tensors.len() > 1 => Tensor::meshgrid(&tensors)?.iter().map(|x| x.transpose(0, 1)).collect(),
+        "xy" | "ij" => Tensor::meshgrid(&tensors),
+        other => refuse(format!("argument `indexing`: got {other:?}; it must be \"ij\" or \"xy\"")),
+    };
+
+    "flip" (this, dims: Dims) => this.flip(dims);
+    "fliplr" (this) => this.flip(1);
+    "flipud" (this) => this.flip(0);
+    "roll" (this, shifts: Dims, dims: Dims = vec![]) => this.roll(shifts, dims);
+    "rot90" (this, k: isize = 1, dims: Dims = vec![0, 1]) => match dims[..] {
+        [from, to] => this.rot90(k, [from, to]),
+        _ => refuse(format!("argument `dims`: got {dims:?}; it must be two dimensions")),
+    };
+    "repeat" (this, repeats: Shape) => this.repeat(repeats);
+    "tile" (this, dims: Shape) => this.tile(dims);
+    "repeat_interleave.self_int" (this, repeats: Term, dim: Option<isize>, _output_size: Value) =>
+        along(&this, dim)?.repeat_interleave(repeats, dim.unwrap_or(0));
+    "tril" (this, diagonal: isize = 0) => this.tril(diagonal);
+    "triu" (this, diagonal: isize = 0) => this.triu(diagonal);
+    "diag" (this, diagonal: isize = 0) => this.diag(diagonal);
+    "diag_embed" (this, offset: isize = 0, dim1: isize = -2, dim2: isize = -1) =>
+        this.diag_embed(offset, dim1, dim2);
+
+    "constant_pad_nd" (this, pad: Dims, value: Scalar = 0.into()) => this.pad_with(pad, PadMode::Constant(value));
+    "reflection_pad1d reflection_pad2d reflection_pad3d" (this, padding: Dims) =>
+        this.pad_with(padding, PadMode::Reflect);
+    "replication_pad1d replication_pad2d replication_pad3d" (this, padding: Dims) =>
+        this.pad_with(padding, PadMode::Replicate);
+    "pad" (this, pad: Dims, mode: PadMode = PadMode::Constant(0.into()), value: Option<Scalar>) =>
+        this.pad_with(pad, match (mode, value) {
+            (PadMode::Constant(_), Some(value)) => PadMode::Constant(value),
+            _ => mode,
+        });
+
+    "index.Tensor _unsafe_index.Tensor" (this, indices: Vec<TensorIndex>) => this.index(indices);
+    "index_select" (this, dim: isize, index) => this.index_select(dim, &index);
+    "gather" (this, dim: isize, index, _sparse_grad: Value) => this.gather(dim, &index);
+    "take" (this, index) => this.take(&index);
+    "take_along_dim" (this, indices, dim: Option<isize>) =>
+        along(&this, dim)?.take_along_dim(&along(&indices, dim)?, dim.unwrap_or(0));
+    "embedding" (weight, indices, padding_idx: i64 = -1, scale_grad_by_freq: bool = false, _sparse: Value) =>
+        embedding(&weight, &indices, padding_idx, scale_grad_by_freq);
+    "nonzero_static" (this, size: usize, fill_value: i64 = -1) => {
+        let positions = this.nonzero_static(size)?;
+        let is_spare = Tensor::arange(0, size, 1).ge(this.count_nonzero()).unsqueeze(1)?;
+        positions.masked_fill(&is_spare, fill_value)
+    };
+
+    "index_put _unsafe_index_put" (this, indices: Vec<TensorIndex>, values, accumulate: bool = false) =>
+        if accumulate { this.index_accumulate(indices, values) } else { this.index_put(indices, values) };
+    "index_add" (this, dim: isize, index, source, alpha: Option<Scalar>) => match factor(alpha) {
+        Some(alpha) => this.index_add(dim, &index, source.mul(alpha)),
+        None => this.index_add(dim, &index, source),
+    };
+    "index_copy" (this, dim: isize, index, source) => this.index_copy(dim, &index, source);
+    "index_fill.int_Scalar index_fill.int_Tensor" (this, dim: isize, index, value: Term) =>
+        this.index_fill(dim, &index, value);
+    "index_reduce" (this, dim: isize, index, source, reduce: ScatterReduce, include_self: bool = true) =>
+        this.index_reduce(dim, &index, &source, reduce, include_self);
+    "scatter.src" (this, dim: isize, index, src) => this.scatter(dim, &index, src);
+    "scatter.value" (this, dim: isize, index, value: Scalar) => this.scatter(dim, &index, value);
+    "scatter_add" (this, dim: isize, index, src) => this.scatter_add(dim, &index, src);
+    "scatter_reduce.two" (this, dim: isize, index, src, reduce: ScatterReduce, include_self: bool = true) =>
+        this.scatter_reduce(dim, &index, &src, reduce, include_self);
+    "masked_scatter" (this, mask, source) => this.masked_scatter(&mask, &source);
+    "select_scatter" (this, src, dim: isize, index: isize) => this.select_scatter(&src.to(&this)?, dim, index);
+    "slice_scatter" (this, src, dim: isize = 0, start: isize = 0, end: isize = isize::MAX, step: Step = Step(1)) =>
+        this.slice_scatter(&src.to(&this)?, dim, start, end, step.0);
+    "diagonal_scatter" (this, src, offset: isize = 0, dim1: isize = 0, dim2: isize = 1) =>
+        this.diagonal_scatter(src, offset, dim1, dim2);
+    "as_strided_scatter" (this, src, size: Shape, stride: Vec<usize>, storage_offset: Option<usize>) => {
+        let base = Handle::new(this.copy()?);
+        views::as_strided(&base, size, stride, storage_offset)?.set(&src.to(&this)?)?;
+        base
+    };
+}
+
+readers! {
+    TensorIndex, "a tensor or nothing" {
+        Value::None => (..).into(),
+        Value::Tensor(index) => index.get()?.into(),
+    }
+    PadMode, "\"constant\", \"reflect\", \"replicate\" or \"circular\"" {
+        Value::Str(mode) if mode == "constant" => PadMode::Constant(0.into()),
+        Value::Str(mode) if mode == "reflect" => PadMode::Reflect,
+        Value::Str(mode) if mode == "replicate" => PadMode::Replicate,
+        Value::Str(mode) if mode == "circular" => PadMode::Circular,
+    }
+    ScatterReduce, "\"sum\", \"prod\", \"mean\", \"amax\" or \"amin\"" {
+        Value::Str(how) if how == "sum" => ScatterReduce::Sum,
+        Value::Str(how) if how == "prod" => ScatterReduce::Prod,
+        Value::Str(how) if how == "mean" => ScatterReduce::Mean,
+        Value::Str(how) if how == "amax" => ScatterReduce::Amax,
+        Value::Str(how) if how == "amin" => ScatterReduce::Amin,
+    }
+}
+
+/// `x`, flattened if no dimension is given.
+pub(super) fn along(x: &Tensor, dim: Option<isize>) -> Result<Tensor> {
+    if dim.is_some() { Ok(x.clone()) } else { x.reshape([-1]) }
+}
+
+/// The options change the gradient alone.
+fn embedding(weight: &Tensor, indices: &Tensor, padding: i64, by_frequency: bool) -> Result<Tensor> {
+    let vectors = indices.embedding(weight)?;
+    if !vectors.requires_grad() || padding < 0 && !by_frequency {
+        return Ok(vectors);
+    }
+    let shares = backward::gradient_shares(indices, weight.size(0)?, padding, by_frequency).to(&vectors)?;
+    vectors.sub(vectors.detach()).mul(shares).add(vectors.detach())
+}

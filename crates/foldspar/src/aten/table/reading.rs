@@ -1,0 +1,64 @@
+//! Operators that read the values of a tensor, and so cannot be traced.
+
+use super::indexing::along;
+use super::metadata::require;
+use super::*;
+use crate::nn::{BagMode, Bags};
+
+table! {
+    "item _local_scalar_dense" (this) => match this.numel() {
+        1 => Ok(this.readable("")?.scalars()?[0]),
+        count => refuse(format!("got a tensor of {count} elements; it must have one")),
+    };
+    "is_nonzero" (this) => this.is_nonzero();
+    "equal" (this, other) => this.equal(&other);
+    "allclose" (this, other, rtol: f64 = 1e-5, atol: f64 = 1e-8, equal_nan: bool = false) =>
+        this.allclose_with(other, CloseOptions { rtol, atol, equal_nan });
+    "_assert_async" (this) => require(this.is_nonzero()?, || "an assertion of the model failed".into());
+    "_assert_async.msg" (this, assert_msg: String) => require(this.is_nonzero()?, || assert_msg);
+    "nonzero argwhere" (this) => this.nonzero();
+    "nonzero_numpy" (this) => this.at_least_1d().nonzero().unbind(1);
+    "where" (condition) => condition.at_least_1d().nonzero().unbind(1);
+    "masked_select" (this, mask) => this.masked_select(&mask);
+    "repeat_interleave.Tensor" (repeats, _output_size: Value) =>
+        Tensor::arange_with(0, repeats.numel(), 1, &repeats).repeat_interleave(&repeats, 0);
+    "repeat_interleave.self_Tensor" (this, repeats, dim: Option<isize>, _output_size: Value) =>
+        along(&this, dim)?.repeat_interleave(repeats, dim.unwrap_or(0));
+    "one_hot" (this, num_classes: i64 = -1) => {
+        let classes = if num_classes == -1 { this.max()?.item::<i64>()?.saturating_add(1) } else { num_classes };
+        this.one_hot(classes.max(0) as usize)
+    };
+    "bincount" (this, weights: Option<Tensor>, minlength: usize = 0) => this.bincount(weights.as_ref(), minlength);
+    "histc" (this, bins: usize = 100, min: f64 = 0.0, max: f64 = 0.0) => this.histc(bins, min, max);
+    "multinomial" (this, num_samples: usize, replacement: bool = false, _generator: Value) =>
+        this.multinomial(num_samples, replacement);
+    "_unique2" (this, _sorted: Value, return_inverse: bool = false, return_counts: bool = false) =>
+        unique(&this, UniqueOptions::new(), [return_inverse, return_counts]);
+    "unique_consecutive" (this, return_inverse: bool = false, return_counts: bool = false, dim: Option<isize>) =>
+        unique(&this, UniqueOptions { dim, consecutive: true }, [return_inverse, return_counts]);
+    "_embedding_bag _embedding_bag_forward_only embedding_bag embedding_bag.padding_idx" (weight, indices, offsets,
+        _scale_grad_by_freq: Value, mode: BagMode = BagMode::Sum, _sparse: Value,
+        per_sample_weights: Option<Tensor>, include_last_offset: bool = false, padding_idx: i64 = -1) => {
+        let bags = Bags { padding: usize::try_from(padding_idx).ok(), mode, include_last_offset };
+        let pooled = bags.forward(&weight, &indices, &offsets, per_sample_weights.as_ref())?;
+        // The other results serve only PyTorch's own backward operator.
+        let unused = Tensor::zeros_with([0], &indices)?;
+        vec![pooled, unused.clone(), unused.clone(), unused]
+    };
+}
+
+readers! {
+    BagMode, "0 (sum), 1 (mean) or 2 (max)" {
+        Value::Int(0) => BagMode::Sum,
+        Value::Int(1) => BagMode::Mean,
+        Value::Int(2) => BagMode::Max,
+    }
+}
+
+fn unique(x: &Tensor, options: UniqueOptions, wanted: [bool; 2]) -> Result<Vec<Tensor>> {
+    let is_along = options.dim.is_some();
+    let Unique { values, inverse, counts, .. } = x.unique_with(options)?;
+    let or_empty =
+        |part: Tensor, wanted| if wanted || is_along { Ok(part) } else { Tensor::zeros_with([0], &part) };
+    Ok(vec![values, or_empty(inverse, wanted[0] || wanted[1])?, or_empty(counts, wanted[1])?])
+}

@@ -1,0 +1,162 @@
+//! Reductions, scans and orderings. An empty `dim` list means every dimension.
+
+use super::*;
+
+table! {
+    "sum" (this, dtype: Option<DType>) => typed(&this, dtype, Tensor::sum);
+    "mean" (this, dtype: Option<DType>) => typed(&this, dtype, Tensor::mean);
+    "prod" (this, dtype: Option<DType>) => typed(&this, dtype, Tensor::prod);
+    "sum.dim_IntList" (this, dim: Dims = vec![], keepdim: bool = false, dtype: Option<DType>) =>
+        typed(&this, dtype, |x| x.sum_dim(dim, keepdim));
+    "mean.dim" (this, dim: Dims = vec![], keepdim: bool = false, dtype: Option<DType>) =>
+        typed(&this, dtype, |x| x.mean_dim(dim, keepdim));
+    "prod.dim_int" (this, dim: isize, keepdim: bool = false, dtype: Option<DType>) =>
+        typed(&this, dtype, |x| x.prod_dim(dim, keepdim));
+    "nansum" (this, dim: Dims = vec![], keepdim: bool = false, dtype: Option<DType>) =>
+        typed(&this, dtype, |x| x.nansum(dim, keepdim));
+    "nanmean" (this, dim: Dims = vec![], keepdim: bool = false, dtype: Option<DType>) =>
+        typed(&this, dtype, |x| x.nanmean(dim, keepdim));
+    "sum_to_size" (this, size: Shape) => this.sum_to_size(size);
+    "logsumexp" (this, dim: Dims, keepdim: bool = false) => this.logsumexp(dim, keepdim);
+    "count_nonzero count_nonzero.dim_IntList" (this, dim: Dims = vec![]) => this.count_nonzero_dim(dim, false);
+    "trace" (this) => this.trace();
+
+    "any" (this) => truth(&this, this.any());
+    "all" (this) => truth(&this, this.all());
+    "any.dim any.dims" (this, dim: Option<Dims>, keepdim: bool = false) => truth(&this, match dim {
+        Some(dim) if dim.is_empty() => this.ne(0),
+        dim => this.any_dim(dim.unwrap_or_default(), keepdim),
+    });
+    "all.dim all.dims" (this, dim: Option<Dims>, keepdim: bool = false) => truth(&this, match dim {
+        Some(dim) if dim.is_empty() => this.ne(0),
+        dim => this.all_dim(dim.unwrap_or_default(), keepdim),
+    });
+
+    "max" (this) => this.max();
+    "min" (this) => this.min();
+    "amax" (this, dim: Dims = vec![], keepdim: bool = false) => this.amax(dim, keepdim);
+    "amin" (this, dim: Dims = vec![], keepdim: bool = false) => this.amin(dim, keepdim);
+    "aminmax" (this, dim: Dims = vec![], keepdim: bool = false) =>
+        (this.amin(&dim, keepdim), this.amax(&dim, keepdim));
+    "max.dim" (this, dim: isize, keepdim: bool = false) => this.max_dim(dim, keepdim);
+    "min.dim" (this, dim: isize, keepdim: bool = false) => this.min_dim(dim, keepdim);
+    "argmax" (this, dim: Option<isize>, keepdim: bool = false) => position(&this, dim, keepdim, Tensor::argmax_dim);
+    "argmin" (this, dim: Option<isize>, keepdim: bool = false) => position(&this, dim, keepdim, Tensor::argmin_dim);
+
+    "var" (this, unbiased: f64 = 1.0) => this.var_with([], spread(unbiased, false));
+    "std" (this, unbiased: f64 = 1.0) => this.std_with([], spread(unbiased, false));
+    "var.dim" (this, dim: Dims = vec![], unbiased: f64 = 1.0, keepdim: bool = false) =>
+        this.var_with(dim, spread(unbiased, keepdim));
+    "std.dim" (this, dim: Dims = vec![], unbiased: f64 = 1.0, keepdim: bool = false) =>
+        this.std_with(dim, spread(unbiased, keepdim));
+    "var_mean.dim" (this, dim: Dims = vec![], unbiased: f64 = 1.0, keepdim: bool = false) =>
+        this.var_mean(dim, spread(unbiased, keepdim));
+    "std_mean.dim" (this, dim: Dims = vec![], unbiased: f64 = 1.0, keepdim: bool = false) =>
+        this.std_mean(dim, spread(unbiased, keepdim));
+    "var.correction" (this, dim: Dims = vec![], correction: f64 = 1.0, keepdim: bool = false) =>
+        this.var_with(dim, spread(correction, keepdim));
+    "std.correction" (this, dim: Dims = vec![], correction: f64 = 1.0, keepdim: bool = false) =>
+        this.std_with(dim, spread(correction, keepdim));
+    "var_mean.correction" (this, dim: Dims = vec![], correction: f64 = 1.0, keepdim: bool = false) =>
+        this.var_mean(dim, spread(correction, keepdim));
+    "std_mean.correction" (this, dim: Dims = vec![], correction: f64 = 1.0, keepdim: bool = false) =>
+        this.std_mean(dim, spread(correction, keepdim));
+
+    "linalg_vector_norm" (this, ord: f64 = 2.0, dim: Dims = vec![], keepdim: bool = false, dtype: Option<DType>) =>
+        this.to(dtype.unwrap_or(this.dtype())).norm_dim(ord, dim, keepdim);
+    "norm.Scalar" (this, p: f64 = 2.0) => this.norm_dim(p, [], false);
+    "norm.ScalarOpt_dim" (this, p: f64 = 2.0, dim: Dims, keepdim: bool = false) => this.norm_dim(p, dim, keepdim);
+    "linalg_norm" (this, ord: Option<f64>, dim: Dims = vec![], keepdim: bool = false, dtype: Option<DType>) =>
+        match (ord, if dim.is_empty() { this.dim() } else { dim.len() }) {
+            (Some(ord), 2..) => refuse(format!("got the matrix norm of order {ord}; only vectors take an `ord`")),
+            _ => this.to(dtype.unwrap_or(this.dtype())).norm_dim(ord.unwrap_or(2.0), dim, keepdim),
+        };
+    "dist" (this, other, p: f64 = 2.0) => this.dist(&other, p);
+    "renorm" (this, p: f64, dim: isize, maxnorm: f64) => this.renorm(p, dim, maxnorm);
+
+    "softmax.int" (this, dim: isize, dtype: Option<DType>) => typed(&this, dtype, |x| x.softmax(dim));
+    "log_softmax.int" (this, dim: isize, dtype: Option<DType>) => typed(&this, dtype, |x| x.log_softmax(dim));
+    "_softmax" (this, dim: isize, half_to_float: bool) =>
+        typed(&this, half_to_float.then_some(DType::F32), |x| x.softmax(dim));
+    "_log_softmax" (this, dim: isize, half_to_float: bool) =>
+        typed(&this, half_to_float.then_some(DType::F32), |x| x.log_softmax(dim));
+    "_safe_softmax" (this, dim: isize, dtype: Option<DType>) => typed(&this, dtype, |x| {
+        let is_hidden = x.isneginf().all_dim(dim, true)?;
+        x.masked_fill(&is_hidden, 0).softmax(dim).masked_fill(&is_hidden, 0)
+    });
+
+    "cumsum" (this, dim: isize, dtype: Option<DType>) => typed(&this, dtype, |x| x.cumsum(dim));
+    "cumprod" (this, dim: isize, dtype: Option<DType>) => typed(&this, dtype, |x| x.cumprod(dim));
+    "cummax" (this, dim: isize) => this.cummax(dim);
+    "cummin" (this, dim: isize) => this.cummin(dim);
+    "logcumsumexp" (this, dim: isize) => this.logcumsumexp(dim);
+    "diff" (this, n: usize = 1, dim: isize = -1, prepend: Option<Tensor>, append: Option<Tensor>) => {
+        let ends = |end: Option<Tensor>| end.filter(|_| n > 0);
+        Tensor::cat(&[ends(prepend), Some(this), ends(append)].into_iter().flatten().collect::<Vec<_>>(), dim)
+            .diff(n, dim)
+    };
+
+    "sort" (this, dim: isize = -1, descending: bool = false) => this.sort(dim, descending);
+    "sort.stable" (this, _stable: Value, dim: isize = -1, descending: bool = false) => this.sort(dim, descending);
+    "argsort" (this, dim: isize = -1, descending: bool = false) => this.argsort(dim, descending);
+    "argsort.stable" (this, _stable: Value, dim: isize = -1, descending: bool = false) =>
+        this.argsort(dim, descending);
+    "topk" (this, k: usize, dim: isize = -1, largest: bool = true, _sorted: Value) => this.topk(k, dim, largest);
+    "kthvalue" (this, k: usize, dim: isize = -1, keepdim: bool = false) => this.kthvalue(k, dim, keepdim);
+    "median" (this) => this.median();
+    "nanmedian" (this) => this.nanmedian();
+    "median.dim" (this, dim: isize, keepdim: bool = false) => this.median_dim(dim, keepdim);
+    "nanmedian.dim" (this, dim: isize, keepdim: bool = false) => this.nanmedian_dim(dim, keepdim);
+    "mode" (this, dim: isize = -1, keepdim: bool = false) => this.mode(dim, keepdim);
+    "bucketize.Tensor bucketize.Scalar" (this: Term, boundaries, out_int32: bool = false, right: bool = false) =>
+        boundaries.searchsorted(this, right).to(index_type(out_int32));
+    "searchsorted.Tensor searchsorted.Scalar" (sorted_sequence, this: Term, out_int32: bool = false,
+        right: bool = false, side: Side = Side(right), sorter: Option<Tensor>) => {
+        let sorted = sorter.map_or(Ok(sorted_sequence.clone()), |order| sorted_sequence.gather(-1, &order));
+        sorted.searchsorted(this, side.0).to(index_type(out_int32))
+    };
+    "isin.Tensor_Tensor" (elements, test_elements, _assume_unique: Value, invert: bool = false) =>
+        elements.isin(&test_elements).ne(invert);
+    "isin.Tensor_Scalar" (elements, test_element: Term, _assume_unique: Value, invert: bool = false) =>
+        elements.eq(test_element).ne(invert);
+}
+
+/// Whether it is the right.
+struct Side(bool);
+
+readers! {
+    Side, "\"left\" or \"right\"" { Value::Str(side) if side == "left" || side == "right" => Side(side == "right") }
+}
+
+/// `op` on `x` as `dtype`, with a result of that type.
+fn typed(x: &Tensor, dtype: Option<DType>, op: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    match dtype {
+        Some(dtype) => op(&x.to(dtype)?).to(dtype),
+        None => op(x),
+    }
+}
+
+/// PyTorch answers in bytes about bytes.
+fn truth(input: &Tensor, answer: Result<Tensor>) -> Result<Tensor> {
+    answer.to(if input.dtype() == DType::U8 { DType::U8 } else { DType::Bool })
+}
+
+fn position(
+    x: &Tensor,
+    dim: Option<isize>,
+    keepdim: bool,
+    find: fn(&Tensor, isize, bool) -> Result<Tensor>,
+) -> Result<Tensor> {
+    match dim {
+        Some(dim) => find(x, dim, keepdim),
+        None => find(&x.reshape([-1])?, 0, false).reshape(vec![1; if keepdim { x.dim() } else { 0 }]),
+    }
+}
+
+fn spread(correction: f64, keepdim: bool) -> VarOptions {
+    VarOptions { correction, keepdim }
+}
+
+fn index_type(is_narrow: bool) -> DType {
+    if is_narrow { DType::I32 } else { DType::I64 }
+}
