@@ -17,8 +17,8 @@ const MAX_BYTES: usize = 16 << 20;
 /// Roughly what a step takes, with its share of the backward plan.
 const STEP_BYTES: usize = 2048;
 
-/// Whether gradients are on, and the signature of each argument.
-type Key = (bool, Vec<Signature>);
+/// The variant of the function, whether gradients are on, and the signature of each argument.
+type Key = (Vec<u64>, bool, Vec<Signature>);
 
 #[derive(Default)]
 struct Traces {
@@ -41,11 +41,21 @@ impl Cache {
         inputs: &[&Tensor],
         function: &dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>,
     ) -> Result<Vec<Tensor>> {
+        self.call_variant(Vec::new(), inputs, function)
+    }
+
+    /// [`Cache::call`] for a family of functions. Calls with equal `variant`s must have the same function.
+    pub fn call_variant(
+        &self,
+        variant: Vec<u64>,
+        inputs: &[&Tensor],
+        function: &dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>,
+    ) -> Result<Vec<Tensor>> {
         if is_tracing() {
             return function(&inputs.iter().copied().cloned().collect::<Vec<_>>());
         }
         let mut given: Vec<Tensor> = inputs.iter().map(|input| argument(input)).collect::<Result<_>>()?;
-        let (traced, cells) = self.find(&given, function)?;
+        let (traced, cells) = self.find(variant, &given, function)?;
         given.extend(cells);
         // SAFETY: the key holds the arguments' signatures, and `cells` is what the trace accepted.
         unsafe { traced.run(&given, &self.pool) }
@@ -59,15 +69,16 @@ impl Cache {
     ) -> Result<Vec<&'static str>> {
         super::trace::refuse("steps", "ask for them outside")?;
         let given: Vec<Tensor> = inputs.iter().map(|input| argument(input)).collect::<Result<_>>()?;
-        Ok(self.find(&given, function)?.0.forward.names().collect())
+        Ok(self.find(Vec::new(), &given, function)?.0.forward.names().collect())
     }
 
     fn find(
         &self,
+        variant: Vec<u64>,
         inputs: &[Tensor],
         function: &dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>,
     ) -> Result<(Arc<Traced>, Vec<Tensor>)> {
-        let key: Key = (is_grad_enabled(), inputs.iter().map(Signature::of).collect());
+        let key: Key = (variant, is_grad_enabled(), inputs.iter().map(Signature::of).collect());
         if let Some(found) = lock(&self.traces).get(&key) {
             return Ok(found);
         }
