@@ -33,6 +33,7 @@ pub mod nn;
 mod ops;
 pub mod optim;
 pub mod profile;
+pub mod pt2;
 mod tensor;
 
 pub use autograd::no_grad;

@@ -69,7 +69,7 @@ impl<T: Into<Value>> From<Vec<T>> for Value {
 }
 
 impl Value {
-    pub(super) fn number(&self) -> Option<Scalar> {
+    pub(crate) fn number(&self) -> Option<Scalar> {
         match *self {
             Value::Bool(value) => Some(Scalar::Bool(value)),
             Value::Int(value) => Some(Scalar::Int(value)),

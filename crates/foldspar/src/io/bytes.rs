@@ -71,6 +71,17 @@ impl Bytes {
         Ok(Bytes { start: self.start + start, len, ..self.clone() })
     }
 
+    /// Lets the system take back the pages of a mapped file that hold these bytes. They return when next read.
+    pub fn release_pages(&self) {
+        #[cfg(unix)]
+        if let Whole::Mapped(map) = &*self.whole {
+            // SAFETY: the map is shared and read-only, so its pages come back from the file unchanged.
+            let _ = unsafe {
+                map.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, self.start, self.len)
+            };
+        }
+    }
+
     /// These bytes as memory that must only be read.
     pub fn into_memory(self) -> Memory {
         let (pointer, len) = (NonNull::from(&*self).cast(), self.len);

@@ -92,7 +92,7 @@ fn read(file: Bytes, directory: Option<&Path>, options: &LoadOptions) -> Result<
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Format {
+pub(crate) enum Format {
     Safetensors,
     Npy,
     Zip,
@@ -114,7 +114,7 @@ const STRANGERS: [(&[u8], &str); 6] = [
 ];
 
 impl Format {
-    fn of(file: &[u8]) -> Result<Format> {
+    pub fn of(file: &[u8]) -> Result<Format> {
         // safetensors has no signature, and the length that it starts with can look like any other format's.
         let (is_short, has_brace) = (file.get(4..8) == Some(&[0; 4]), file.get(8) == Some(&b'{'));
         let stranger = STRANGERS.iter().find(|(start, _)| file.starts_with(start));

@@ -43,6 +43,7 @@ mod torch;
 pub(crate) mod zip;
 
 pub use checkpoint::Checkpoint;
+pub(crate) use load::Format;
 pub use load::{LoadOptions, load, load_bytes, load_tensor, load_with};
 pub use npy::save_npy;
 pub use npz::{save_npz, save_npz_compressed};
@@ -60,10 +61,10 @@ macro_rules! malformed {
         $crate::Error::format("load", format!($($message)*))
     };
 }
-use malformed;
+pub(crate) use malformed;
 
 /// `error`, said of a file or of a part of one. In a file, an impossible shape is damage.
-fn concerning(subject: impl std::fmt::Display, error: Error) -> Error {
+pub(crate) fn concerning(subject: impl std::fmt::Display, error: Error) -> Error {
     use crate::ErrorKind::*;
     let make = match error.kind() {
         Io => Error::io,
@@ -76,7 +77,7 @@ fn concerning(subject: impl std::fmt::Display, error: Error) -> Error {
 }
 
 /// Text from a file, quoted and cut to a length that suits a message.
-fn quoted(text: &str) -> String {
+pub(crate) fn quoted(text: &str) -> String {
     match text.char_indices().nth(200) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),

@@ -19,6 +19,7 @@ mod ops;
 mod optim;
 mod pitfalls;
 mod printing;
+mod pt2;
 mod sharing;
 mod support;
 mod views;

@@ -1,0 +1,18 @@
+//! Exported models. Those in `tests/golden/models` are made by `tests/golden/export.py`.
+
+mod calls;
+mod damage;
+mod weights;
+
+use std::path::{Path, PathBuf};
+
+use foldspar::prelude::*;
+use foldspar::pt2::Model;
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden/models").join(name)
+}
+
+fn load(name: &str) -> Result<Model> {
+    Model::load(fixture(&format!("{name}.pt2")))
+}
