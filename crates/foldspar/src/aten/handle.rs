@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use foldspar_core::Layout;
 
-use crate::autograd::{is_grad_enabled, with_grad_enabled};
+use crate::autograd::{Edge, is_grad_enabled, no_grad, with_grad_enabled};
 use crate::{Error, Result, Tensor};
 
 /// A tensor with PyTorch's aliasing: a write through it shows through every view of the same base.
@@ -42,16 +42,21 @@ struct Step {
     write_back: Option<Box<WriteBack>>,
     /// Whether gradients pass, which the grad mode decided when the view was made.
     has_grad: bool,
+    /// If they do not, the history that writes have given the view since.
+    history: Mutex<Option<Edge>>,
 }
 
 impl Step {
     fn of(&self, parent: &Tensor) -> Result<Tensor> {
         if self.has_grad {
-            with_grad_enabled(true, || (self.read)(parent))
-        } else {
-            (self.read)(&parent.detach())
+            return with_grad_enabled(true, || (self.read)(parent));
         }
+        Ok(Tensor { edge: lock(&self.history).clone(), ..(self.read)(&parent.detach())? })
     }
+}
+
+fn follow(steps: &[Arc<Step>], base: Tensor) -> Result<Tensor> {
+    steps.iter().try_fold(base, |parent, step| step.of(&parent))
 }
 
 fn lock<T>(cell: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -80,14 +85,17 @@ impl Handle {
     /// If `values` has another shape or dtype, if several elements of this view are one element of its base, or
     /// if gradients are on and the base is a leaf that requires one.
     pub fn set(&self, values: &Tensor) -> Result<()> {
-        let mut view = lock(&self.0);
-        let is_recorded = is_grad_enabled() && view.steps.iter().all(|step| step.has_grad);
-        with_grad_enabled(is_recorded, || lock(&view.base).write(&view.steps, values))?;
-        if is_grad_enabled() && !is_recorded {
-            // A detached view starts a history of its own.
-            let (writes, tensor) = view.read()?;
-            view.seen = Some((writes, Tensor { edge: values.edge.clone(), ..tensor }));
-        }
+        let view = lock(&self.0);
+        let mut base = lock(&view.base);
+        let Some(last) = view.steps.iter().rposition(|step| !step.has_grad).filter(|_| is_grad_enabled())
+        else {
+            return base.write(&view.steps, values);
+        };
+        // The history goes as far as the detached view, and the values alone go on to the base.
+        let (inner, outer) = view.steps.split_at(last + 1);
+        let detached = written(&follow(inner, base.tensor.clone())?, outer, values)?;
+        no_grad(|| base.write(inner, &detached))?;
+        *lock(&inner[last].history) = detached.edge;
         Ok(())
     }
 
@@ -112,7 +120,7 @@ impl Handle {
     }
 
     fn then(&self, read: Box<dyn Read>, write_back: Option<Box<WriteBack>>) -> Result<Handle> {
-        let step = Step { read, write_back, has_grad: is_grad_enabled() };
+        let step = Step { read, write_back, has_grad: is_grad_enabled(), history: Mutex::default() };
         let mut parent = lock(&self.0);
         let (writes, tensor) = parent.read()?;
         let seen = Some((writes, step.of(&tensor)?));
@@ -132,7 +140,7 @@ impl Handle {
 
     /// The same view of another base of the same shape.
     pub(super) fn replay(&self, base: Tensor) -> Result<Tensor> {
-        lock(&self.0).steps.iter().try_fold(base, |parent, step| step.of(&parent))
+        follow(&lock(&self.0).steps, base)
     }
 
     pub(super) fn aliases(&self, other: &Handle) -> bool {
@@ -153,7 +161,7 @@ impl View {
         if let Some(seen) = self.seen.as_ref().filter(|seen| seen.0 == writes) {
             return Ok(seen.clone());
         }
-        let tensor = self.steps.iter().try_fold(tensor, |parent, step| step.of(&parent))?;
+        let tensor = follow(&self.steps, tensor)?;
         self.seen = (!self.steps.is_empty()).then(|| (writes, tensor.clone()));
         Ok((writes, tensor))
     }
@@ -188,13 +196,13 @@ fn written(base: &Tensor, steps: &[Arc<Step>], values: &Tensor) -> Result<Tensor
         path.push((write_back, std::mem::replace(&mut parent, view)));
     }
     let rest = &steps[path.len()..];
-    let follow = |start: Tensor| rest.iter().try_fold(start, |parent, step| (step.read)(&parent));
-    let target = follow(parent.clone())?;
+    let take = |start: Tensor| rest.iter().try_fold(start, |parent, step| (step.read)(&parent));
+    let target = take(parent.clone())?;
     check_fit(&target, values)?;
     let mut new = values.clone();
     if !rest.is_empty() {
         // All the later steps are taken at once: a view on the way may repeat an element that the last does not.
-        let positions = follow(Tensor::arange(0, parent.numel(), 1)?.reshape(parent.shape())?)?;
+        let positions = take(Tensor::arange(0, parent.numel(), 1)?.reshape(parent.shape())?)?;
         let values = if target.is_conj() == parent.is_conj() { new } else { new.conj()? };
         let flat = parent.reshape([-1])?.index_copy(0, &positions.reshape([-1])?, values.reshape([-1]))?;
         new = flat.reshape(parent.shape())?;

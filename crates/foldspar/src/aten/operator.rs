@@ -41,7 +41,7 @@ pub(crate) struct Operator {
 #[derive(Clone)]
 enum Form {
     Plain(&'static Row),
-    /// `add_` from `add`: the result goes to the first argument.
+    /// `add_` from `add`: the result goes to `self`.
     InPlace(&'static Row),
     /// `view_copy` from `view`: the result aliases nothing.
     Copying(&'static Row),
@@ -136,7 +136,7 @@ impl Operator {
 
 fn in_place(row: &Row, args: &Args) -> Result<Value> {
     // `dropout_` says `self` where `dropout` says `input`.
-    let first = row.parameters().next().unwrap_or("self");
+    let first = row.parameters().find(|name| *name == "self").or(row.parameters().next()).unwrap_or("self");
     let renamed = |(name, value): &(_, Value)| (if *name == "self" { first } else { *name }, value.clone());
     let args = Args { op: args.op, values: &args.values.iter().map(renamed).collect::<Vec<_>>() };
     let target: Handle = args.get(first)?;

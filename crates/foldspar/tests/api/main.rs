@@ -1,6 +1,7 @@
 //! Tests of the public API, in one binary so that they link once.
 
 mod activation;
+mod aten;
 mod attention;
 mod autograd;
 mod batcher;

@@ -60,14 +60,12 @@ table! {
         like(&this, options, |shape, options| Tensor::randint_with(0, high, shape, options));
     "randint_like.low_dtype" (this, low: i64, high: i64; ..options) =>
         like(&this, options, |shape, options| Tensor::randint_with(low, high, shape, options));
-    "bernoulli" (this, _generator: Value) => this.bernoulli();
     "bernoulli.p" (this, p: f64 = 0.5, _generator: Value) => drawn(&this, |x| x.bernoulli_(p));
     "uniform" (this, from: f64 = 0.0, to: f64 = 1.0, _generator: Value) => drawn(&this, |x| x.uniform_(from, to));
     "exponential" (this, lambd: f64 = 1.0, _generator: Value) => drawn(&this, |x| x.exponential_(lambd));
     "normal_functional" (this, mean: f64 = 0.0, std: f64 = 1.0, _generator: Value) =>
         drawn(&this, |x| x.normal_(mean, std));
-    "normal.Tensor_Tensor normal.Tensor_float normal.float_Tensor"
-        (mean: Term, std: Term = Term::Number(1.into()), _generator: Value) => mean.beside(&std).normal(std);
+    "normal.Tensor_float" (mean, std: f64 = 1.0, _generator: Value) => mean.normal(std);
     "dropout" (input: Handle, p: f64, train: bool) => dropped(input, p, train, usize::MAX);
     "feature_dropout" (input: Handle, p: f64, train: bool) => dropped(input, p, train, 2);
     "native_dropout" (input, p: f64, train: bool = true) => {

@@ -9,13 +9,6 @@ table! {
     "vstack" (tensors: Vec<Tensor>) => Tensor::vstack(&tensors);
     "dstack" (tensors: Vec<Tensor>) => Tensor::dstack(&tensors);
     "column_stack" (tensors: Vec<Tensor>) => Tensor::column_stack(&tensors);
-    "broadcast_tensors" (tensors: Vec<Tensor>) => Tensor::broadcast_tensors(&tensors);
-    "meshgrid" (tensors: Vec<Tensor>) => Tensor::meshgrid(&tensors);
-    "meshgrid.indexing" (tensors: Vec<Tensor>, indexing: String) => match indexing.as_str() {
-        "xy" if tensors.len() > 1 => Tensor::meshgrid(&tensors)?.iter().map(|x| x.transpose(0, 1)).collect(),
-        "xy" | "ij" => Tensor::meshgrid(&tensors),
-        other => refuse(format!("argument `indexing`: got {other:?}; it must be \"ij\" or \"xy\"")),
-    };
 
     "flip" (this, dims: Dims) => this.flip(dims);
     "fliplr" (this) => this.flip(1);
@@ -76,7 +69,6 @@ table! {
     "scatter_add" (this, dim: isize, index, src) => this.scatter_add(dim, &index, src);
     "scatter_reduce.two" (this, dim: isize, index, src, reduce: ScatterReduce, include_self: bool = true) =>
         this.scatter_reduce(dim, &index, &src, reduce, include_self);
-    "masked_scatter" (this, mask, source) => this.masked_scatter(&mask, &source);
     "select_scatter" (this, src, dim: isize, index: isize) => this.select_scatter(&src.to(&this)?, dim, index);
     "slice_scatter" (this, src, dim: isize = 0, start: isize = 0, end: isize = isize::MAX, step: Step = Step(1)) =>
         this.slice_scatter(&src.to(&this)?, dim, start, end, step.0);

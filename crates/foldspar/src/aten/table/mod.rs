@@ -52,6 +52,7 @@ macro_rules! table {
 mod backward;
 mod create;
 mod elementwise;
+mod fourier;
 mod image;
 mod indexing;
 mod layers;
@@ -66,6 +67,7 @@ pub(super) fn rows() -> impl Iterator<Item = &'static Row> {
         backward::ROWS,
         create::ROWS,
         elementwise::ROWS,
+        fourier::ROWS,
         image::ROWS,
         indexing::ROWS,
         layers::ROWS,

@@ -20,6 +20,7 @@ table! {
     "nonzero_numpy" (this) => this.at_least_1d().nonzero().unbind(1);
     "where" (condition) => condition.at_least_1d().nonzero().unbind(1);
     "masked_select" (this, mask) => this.masked_select(&mask);
+    "masked_scatter" (this, mask, source) => this.masked_scatter(&mask, &source);
     "repeat_interleave.Tensor" (repeats, _output_size: Value) =>
         Tensor::arange_with(0, repeats.numel(), 1, &repeats).repeat_interleave(&repeats, 0);
     "repeat_interleave.self_Tensor" (this, repeats, dim: Option<isize>, _output_size: Value) =>
@@ -30,6 +31,9 @@ table! {
     };
     "bincount" (this, weights: Option<Tensor>, minlength: usize = 0) => this.bincount(weights.as_ref(), minlength);
     "histc" (this, bins: usize = 100, min: f64 = 0.0, max: f64 = 0.0) => this.histc(bins, min, max);
+    "bernoulli" (this, _generator: Value) => this.bernoulli();
+    "normal.Tensor_Tensor normal.float_Tensor" (mean: Term, std: Term, _generator: Value) =>
+        mean.beside(&std).normal(std);
     "multinomial" (this, num_samples: usize, replacement: bool = false, _generator: Value) =>
         this.multinomial(num_samples, replacement);
     "_unique2" (this, _sorted: Value, return_inverse: bool = false, return_counts: bool = false) =>
@@ -60,5 +64,5 @@ fn unique(x: &Tensor, options: UniqueOptions, wanted: [bool; 2]) -> Result<Vec<T
     let Unique { values, inverse, counts, .. } = x.unique_with(options)?;
     let or_empty =
         |part: Tensor, wanted| if wanted || is_along { Ok(part) } else { Tensor::zeros_with([0], &part) };
-    Ok(vec![values, or_empty(inverse, wanted[0] || wanted[1])?, or_empty(counts, wanted[1])?])
+    Ok(vec![values, or_empty(inverse, wanted[0])?, or_empty(counts, wanted[1])?])
 }

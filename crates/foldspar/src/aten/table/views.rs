@@ -67,6 +67,12 @@ table! {
     "expand" (this: Handle, size: Vec<isize>, _implicit: Value) => this.pick(move |x| x.expand(&size));
     "broadcast_to" (this: Handle, size: Vec<isize>) => this.pick(move |x| x.expand(&size));
     "expand_as" (this: Handle, other: Sizes) => this.pick(move |x| x.expand(&other.0));
+    "broadcast_tensors" (tensors: Vec<Handle>) => {
+        let grown = Tensor::broadcast_tensors(&tensors.iter().map(Handle::get).collect::<Result<Vec<_>>>()?)?;
+        let expand = |(x, model): (&Handle, Tensor)| x.pick(move |x| x.expand(model.shape()));
+        tensors.iter().zip(grown).map(expand).collect::<Vec<_>>()
+    };
+    "meshgrid meshgrid.indexing" (tensors: Vec<Handle>, indexing: IsCartesian) => meshgrid(&tensors, indexing.0);
     "diagonal" (this: Handle, offset: isize = 0, dim1: isize = 0, dim2: isize = 1) =>
         this.pick(move |x| x.diagonal(offset, dim1, dim2));
     "unfold" (this: Handle, dimension: isize, size: usize, step: usize) =>
@@ -102,7 +108,14 @@ table! {
 /// The shape of a tensor argument.
 struct Sizes(Shape);
 
+/// Whether the first two dimensions of a grid are swapped.
+struct IsCartesian(bool);
+
 readers! {
+    IsCartesian, "\"ij\" or \"xy\"" {
+        Value::None => IsCartesian(false),
+        Value::Str(order) if order == "ij" || order == "xy" => IsCartesian(order == "xy"),
+    }
     Sizes, "a tensor" { Value::Tensor(handle) => Sizes(handle.get()?.shape().clone()) }
 }
 
@@ -152,6 +165,17 @@ fn parts(this: &Handle, dim: isize, pieces: Vec<Tensor>) -> Result<Vec<Handle>> 
         slice(this, dim, start, end, 1)
     };
     pieces.iter().map(part).collect()
+}
+
+fn meshgrid(vectors: &[Handle], is_cartesian: bool) -> Result<Vec<Handle>> {
+    let values = vectors.iter().map(Handle::get).collect::<Result<Vec<_>>>()?;
+    let swapped = isize::from(is_cartesian && vectors.len() > 1);
+    let grid = |(axis, model): (usize, &Tensor)| {
+        let shape = model.shape().clone();
+        let line: Shape = (0..shape.len()).map(|at| if at == axis { shape[at] } else { 1 }).collect();
+        vectors[axis].pick(move |x| x.reshape(&line).expand(&shape).transpose(0, swapped))
+    };
+    Tensor::meshgrid(&values)?.iter().enumerate().map(grid).collect()
 }
 
 fn convert(this: Handle, options: TensorOptions) -> Result<Handle> {
