@@ -100,7 +100,6 @@ impl Handle {
     }
 
     /// Whether anything has been written to this tensor or to one that aliases it.
-    #[allow(dead_code)]
     pub(crate) fn was_written(&self) -> bool {
         lock(&lock(&self.0).base).writes > 0
     }

@@ -32,7 +32,6 @@ mod value;
 
 pub use args::{Args, FromValue};
 pub use handle::Handle;
-#[allow(unused_imports)]
 pub(crate) use operator::{Operator, lookup};
 pub use operator::{call, register};
 pub use value::Value;

@@ -125,7 +125,6 @@ impl Operator {
     }
 
     /// Whether it must read tensor values, and so cannot be traced.
-    #[allow(dead_code)]
     pub(crate) fn reads_values(&self) -> bool {
         match self.form {
             Form::Plain(row) | Form::InPlace(row) | Form::Copying(row) | Form::Out(row) => row.reads_values(),

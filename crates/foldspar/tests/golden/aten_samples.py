@@ -77,10 +77,14 @@ for name, gates in ("lstm", 4), ("gru", 3), ("rnn_tanh", 1), ("rnn_relu", 1):
     cells = [[rand(2 * gates, 2), rand(2 * gates, 2), rand(2 * gates), rand(2 * gates)] for _ in range(2)]
     state: Any = [rand(2, 1, 2), rand(2, 1, 2)] if name == "lstm" else rand(2, 1, 2)
     add(f"{name}.input", rand(1, 3, 2), state, cells[0] + cells[1], True, 1, 0.0, False, True, True)
-    add(f"{name}.input", rand(3, 1, 2), state, cells[0][:2] + cells[1][:2], False, 2, 0.5, False, False, False)
+    add(
+        f"{name}.input", rand(3, 1, 2), state, cells[0][:2] + cells[1][:2], False, 2, 0.5, False, False, False
+    )
     add(f"{name}_cell", rand(1, 2), [part[0] for part in state] if name == "lstm" else state[0], *cells[0])
 projected = [rand(8, 2), rand(8, 1), rand(1, 2)]
-add("lstm.input", rand(2, 1, 2), [rand(1, 1, 1), rand(1, 1, 2)], projected, False, 1, 0.0, False, False, False)
+add(
+    "lstm.input", rand(2, 1, 2), [rand(1, 1, 1), rand(1, 1, 2)], projected, False, 1, 0.0, False, False, False
+)
 
 heads = rand(1, 2, 2, 2), rand(1, 1, 3, 2), rand(1, 1, 3, 2)
 add("scaled_dot_product_attention", *heads, x > 0, scale=0.3, enable_gqa=True)
@@ -91,6 +95,7 @@ add("_embedding_bag _embedding_bag_forward_only embedding_bag", *bags, False, 1)
 add("embedding_bag.padding_idx", *bags, False, 0, False, rand(4), False, 1)
 add("embedding", x, torch.tensor([[1, 0, 1]]), 0)
 add("bilinear", x, rand(2, 2), rand(2, 3, 2), rand(2))
+add("_unique2 unique_consecutive", counts, return_inverse=True, return_counts=True)
 add("einsum", "ij,kj->ki", [x, rand(2, 3)])
 add("elu", x, 0.5, 2, 3)
 
@@ -176,6 +181,8 @@ for indices in [None, torch.tensor([2, -3])], [torch.tensor([[1], [0]]), torch.t
     add("_unsafe_index_put index_put_", x, indices, rand(2), True)
 add("index.Tensor", x, [x > 0])
 add("index_put", x, [x > 0], number)
+add("index_put index_put_", image, [None, torch.tensor([[True, False], [False, True]])], row)
+add("index_put", x, [torch.tensor([True, True])], rand(2, 3))
 add("addmv", rand(2), x, row, beta=2, alpha=3)
 add("addmv", number, x, row)
 add("matrix_power", rand(2, 2), 3)

@@ -37,7 +37,11 @@ def named(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, A
 def compact(tensor: Tensor) -> list[Any]:
     """`[dtype, shape, values]`."""
     dtype, shape, values = encode(tensor).values()
-    return [dtype, shape, [int(x) if isinstance(x, float) and x.is_integer() and abs(x) < 1e9 else x for x in values]]
+    return [
+        dtype,
+        shape,
+        [int(x) if isinstance(x, float) and x.is_integer() and abs(x) < 1e9 else x for x in values],
+    ]
 
 
 def plain(value: Any, tensor: Any) -> Any:

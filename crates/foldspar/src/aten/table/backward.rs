@@ -5,7 +5,8 @@ use crate::autograd::{GradOptions, grad_with, is_grad_enabled, with_grad_enabled
 
 table! {
     "convolution_backward" (grad_output, input, weight, _bias_sizes: Value, stride: Spatial, padding: Spatial,
-        dilation: Spatial, transposed: bool, output_padding: Spatial, groups: usize, output_mask: Vec<bool>) => {
+        dilation: Spatial, transposed: bool, output_padding: Spatial, groups: usize,
+        output_mask: Vec<bool>) => {
         let options = ConvTransposeOptions { stride, padding, output_padding, dilation, groups };
         let convolve = |x: &Tensor, w: &Tensor| image::convolution(x, w, None, transposed, options.clone());
         masked(&output_mask, [
@@ -14,15 +15,17 @@ table! {
             &|| per_channel(&grad_output),
         ])
     };
-    "_adaptive_avg_pool2d_backward" (grad_output, this) =>
-        transpose(&grad_output, &this, |x| x.adaptive_avg_pool2d([grad_output.size(-2)?, grad_output.size(-1)?]));
+    "_adaptive_avg_pool2d_backward" (grad_output, this) => {
+        let size = [grad_output.size(-2)?, grad_output.size(-1)?];
+        transpose(&grad_output, &this, |x| x.adaptive_avg_pool2d(size))
+    };
     "avg_pool2d_backward" (grad_output, this, kernel_size: Spatial, stride: Spatial, padding: Spatial,
         ceil_mode: bool, count_include_pad: bool, divisor_override: Option<isize>) => {
         let options = AvgPoolOptions { stride, padding, ceil_mode, count_include_pad, divisor_override };
         transpose(&grad_output, &this, |x| x.avg_pool2d_with(kernel_size, options))
     };
-    "max_pool2d_with_indices_backward" (grad_output, this, _kernel_size: Value, _stride: Value, _padding: Value,
-        _dilation: Value, _ceil_mode: Value, indices) => {
+    "max_pool2d_with_indices_backward" (grad_output, this, _kernel_size: Value, _stride: Value,
+        _padding: Value, _dilation: Value, _ceil_mode: Value, indices) => {
         let (places, values) = (indices.flatten(-2, -1)?, grad_output.flatten(-2, -1));
         this.zeros_like().flatten(-2, -1).scatter_add(-1, &places, values).reshape(this.shape())
     };
@@ -33,8 +36,8 @@ table! {
         let rows = grad_output.mul(shares).reshape([indices.numel(), width]);
         Tensor::zeros_with([num_weights, width], &grad_output).index_add(0, &indices.reshape([-1])?, rows)
     };
-    "native_layer_norm_backward" (grad_out, input, normalized_shape: Shape, mean, rstd, weight: Option<Tensor>,
-        _bias: Value, output_mask: Vec<bool>) => {
+    "native_layer_norm_backward" (grad_out, input, normalized_shape: Shape, mean, rstd,
+        weight: Option<Tensor>, _bias: Value, output_mask: Vec<bool>) => {
         let (normal, dims) = (input.sub(mean).mul(&rstd)?, (-(normalized_shape.len() as isize)..0).collect());
         let scaled = weight.iter().try_fold(grad_out.clone(), |grad, weight| grad.mul(weight))?;
         masked(&output_mask, [

@@ -31,7 +31,8 @@ table! {
     "arange.start" (start: Scalar, end: Scalar; ..options) => Tensor::arange_with(start, end, 1, options);
     "arange.start_step" (start: Scalar, end: Scalar, step: Scalar = 1.into(); ..options) =>
         Tensor::arange_with(start, end, step, options);
-    "linspace" (start: f64, end: f64, steps: usize; ..options) => Tensor::linspace_with(start, end, steps, options);
+    "linspace" (start: f64, end: f64, steps: usize; ..options) =>
+        Tensor::linspace_with(start, end, steps, options);
     "logspace" (start: f64, end: f64, steps: usize, base: f64 = 10.0; ..options) =>
         Tensor::logspace_with(start, end, steps, base, options);
     "eye" (n: usize; ..options) => Tensor::eye_with([n, n], options);
@@ -44,7 +45,8 @@ table! {
     // A result never aliases an input, so none of these needs to copy for that.
     "clone" (this, memory_format: Option<MemoryFormat>) =>
         this.to(TensorOptions { memory_format, ..TensorOptions::new() });
-    "_to_copy" (this, non_blocking: bool = false; ..options) => this.to(TensorOptions { non_blocking, ..options });
+    "_to_copy" (this, non_blocking: bool = false; ..options) =>
+        this.to(TensorOptions { non_blocking, ..options });
     "copy" (this, src: Term, _non_blocking: Value) => filled(&this, src);
     "fill.Scalar fill.Tensor" (this, value: Term) => filled(&this, value);
     "zero" (this) => filled(&this, Term::Number(0.into()));
@@ -52,8 +54,8 @@ table! {
     "rand" (size: Shape; ..options) => Tensor::rand_with(size, options);
     "randn" (size: Shape; ..options) => Tensor::randn_with(size, options);
     "randint" (high: i64, size: Shape; ..options) => Tensor::randint_with(0, high, size, options);
-    "randint.low" (low: i64, high: i64, size: Shape; ..options) => Tensor::randint_with(low, high, size, options);
-    "randperm" (n: usize; ..options) => Tensor::randperm(n).to(options);
+    "randint.low" (low: i64, high: i64, size: Shape; ..options) =>
+        Tensor::randint_with(low, high, size, options);
     "rand_like" (this; ..options) => like(&this, options, Tensor::rand_with);
     "randn_like" (this; ..options) => like(&this, options, Tensor::randn_with);
     "randint_like" (this, high: i64; ..options) =>
@@ -61,7 +63,8 @@ table! {
     "randint_like.low_dtype" (this, low: i64, high: i64; ..options) =>
         like(&this, options, |shape, options| Tensor::randint_with(low, high, shape, options));
     "bernoulli.p" (this, p: f64 = 0.5, _generator: Value) => drawn(&this, |x| x.bernoulli_(p));
-    "uniform" (this, from: f64 = 0.0, to: f64 = 1.0, _generator: Value) => drawn(&this, |x| x.uniform_(from, to));
+    "uniform" (this, from: f64 = 0.0, to: f64 = 1.0, _generator: Value) =>
+        drawn(&this, |x| x.uniform_(from, to));
     "exponential" (this, lambd: f64 = 1.0, _generator: Value) => drawn(&this, |x| x.exponential_(lambd));
     "normal_functional" (this, mean: f64 = 0.0, std: f64 = 1.0, _generator: Value) =>
         drawn(&this, |x| x.normal_(mean, std));
@@ -78,7 +81,7 @@ fn inherit(options: TensorOptions, model: &Tensor) -> TensorOptions {
     TensorOptions { device: options.device.or(Some(model.device())), ..options.or_dtype(model.dtype()) }
 }
 
-/// What `make` gives for the shape of `model`, and for its type, device and order unless `options` name others.
+/// What `make` gives for the shape of `model`, and its type, device and order unless `options` differ.
 fn like(
     model: &Tensor,
     options: TensorOptions,

@@ -73,7 +73,8 @@ table! {
     };
     "sub.Tensor sub.Scalar subtract.Tensor" (this: Term, other: Term, alpha: Option<Scalar>) =>
         subtract(this, other, alpha);
-    "rsub.Tensor rsub.Scalar" (this: Term, other: Term, alpha: Option<Scalar>) => subtract(other, this, alpha);
+    "rsub.Tensor rsub.Scalar" (this: Term, other: Term, alpha: Option<Scalar>) =>
+        subtract(other, this, alpha);
     "div.Tensor_mode div.Scalar_mode" (this: Term, other: Term, rounding_mode: Rounding) =>
         rounding_mode.0(&this.beside(&other)?, other);
     "mul.Tensor mul.Scalar multiply.Tensor" (this: Term, other: Term) => this.beside(&other)?.mul(other);
@@ -103,10 +104,11 @@ table! {
         this.bitwise_or(other);
     "bitwise_xor.Tensor bitwise_xor.Scalar __xor__.Tensor __xor__.Scalar" (this, other: Term) =>
         this.bitwise_xor(other);
-    "bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Tensor __lshift__.Scalar" (this, other: Term) =>
+    "bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Tensor __lshift__.Scalar" (this,
+        other: Term) =>
         this.bitwise_left_shift(other);
-    "bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor __rshift__.Scalar" (this, other: Term) =>
-        this.bitwise_right_shift(other);
+    "bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor __rshift__.Scalar"
+        (this, other: Term) => this.bitwise_right_shift(other);
     "logical_and" (this, other: Term) => this.logical_and(other);
     "logical_or" (this, other: Term) => this.logical_or(other);
     "logical_xor" (this, other: Term) => this.logical_xor(other);
@@ -125,7 +127,8 @@ table! {
     "special_xlog1py" (this, other: Term) => this.xlog1py(other);
     "pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar" (this: Term, exponent: Term) =>
         this.beside(&exponent)?.pow(exponent);
-    "float_power.Tensor_Tensor float_power.Tensor_Scalar" (this, exponent: Term) => this.float_power(exponent);
+    "float_power.Tensor_Tensor float_power.Tensor_Scalar" (this, exponent: Term) =>
+        this.float_power(exponent);
     "heaviside" (this, values) => this.heaviside(values);
     "complex" (real, imag) => Tensor::complex(&real, &imag);
     "polar" (abs, angle) => Tensor::polar(&abs, &angle);

@@ -9,10 +9,14 @@ table! {
         fourier(&this, &dim, &[], normalization, if onesided { Way::FromReal } else { Way::Forward });
     "_fft_c2r" (this, dim: Dims, normalization: Scaling, last_dim_size: usize) =>
         fourier(&this, &dim, &[last_dim_size], normalization, Way::ToReal);
-    "fft_fft" (this, n: Sizes = vec![], dim: Dims = vec![-1], norm: Norm) => norm.apply(&this, &dim, &n, Way::Forward);
-    "fft_ifft" (this, n: Sizes = vec![], dim: Dims = vec![-1], norm: Norm) => norm.apply(&this, &dim, &n, Way::Inverse);
-    "fft_rfft" (this, n: Sizes = vec![], dim: Dims = vec![-1], norm: Norm) => norm.apply(&this, &dim, &n, Way::FromReal);
-    "fft_irfft" (this, n: Sizes = vec![], dim: Dims = vec![-1], norm: Norm) => norm.apply(&this, &dim, &n, Way::ToReal);
+    "fft_fft" (this, n: Sizes = vec![], dim: Dims = vec![-1], norm: Norm) =>
+        norm.apply(&this, &dim, &n, Way::Forward);
+    "fft_ifft" (this, n: Sizes = vec![], dim: Dims = vec![-1], norm: Norm) =>
+        norm.apply(&this, &dim, &n, Way::Inverse);
+    "fft_rfft" (this, n: Sizes = vec![], dim: Dims = vec![-1], norm: Norm) =>
+        norm.apply(&this, &dim, &n, Way::FromReal);
+    "fft_irfft" (this, n: Sizes = vec![], dim: Dims = vec![-1], norm: Norm) =>
+        norm.apply(&this, &dim, &n, Way::ToReal);
     "fft_fft2" (this, s: Sizes = vec![], dim: Dims = vec![-2, -1], norm: Norm) =>
         norm.apply(&this, &dim, &s, Way::Forward);
     "fft_ifft2" (this, s: Sizes = vec![], dim: Dims = vec![-2, -1], norm: Norm) =>
@@ -29,12 +33,14 @@ table! {
         norm.apply(&this, &dim, &s, Way::FromReal);
     "fft_irfftn" (this, s: Sizes = vec![], dim: Dims = last_dims(&this, &s), norm: Norm) =>
         norm.apply(&this, &dim, &s, Way::ToReal);
-    "stft" (this, n_fft: usize, hop_length: usize = n_fft / 4, win_length: usize = n_fft, window: Option<Tensor>,
-        normalized: bool = false, onesided: Option<bool>, return_complex: Option<bool>, _align_to_window: Value) => {
+    "stft" (this, n_fft: usize, hop_length: usize = n_fft / 4, win_length: usize = n_fft,
+        window: Option<Tensor>, normalized: bool = false, onesided: Option<bool>,
+        return_complex: Option<bool>, _align_to_window: Value) => {
         let window = window.map_or_else(|| Tensor::ones_with([win_length], &this), Ok)?;
         let frames = this.unfold(-1, n_fft, hop_length).mul(centred(&window, n_fft))?;
         let way = if onesided.unwrap_or(!frames.is_complex()) { Way::FromReal } else { Way::Forward };
-        let spectra = fourier(&frames, &[-1], &[], Scaling(if normalized { 0.5 } else { 0.0 }), way).transpose(-2, -1);
+        let scaling = Scaling(if normalized { 0.5 } else { 0.0 });
+        let spectra = fourier(&frames, &[-1], &[], scaling, way).transpose(-2, -1);
         if return_complex.unwrap_or(frames.is_complex()) { spectra } else { spectra.view_as_real() }
     };
 }

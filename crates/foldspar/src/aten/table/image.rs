@@ -24,9 +24,10 @@ table! {
     "max_pool1d_with_indices" (this, kernel_size: Spatial, stride: Spatial = Spatial::default(),
         padding: Spatial = 0.into(), dilation: Spatial = 1.into(), ceil_mode: bool = false) =>
         this.max_pool1d_with_indices(kernel_size, MaxPoolOptions { stride, padding, dilation, ceil_mode });
-    "avg_pool1d" (this, kernel_size: Spatial, stride: Spatial = Spatial::default(), padding: Spatial = 0.into(),
-        ceil_mode: bool = false, count_include_pad: bool = true) => {
-        let options = AvgPoolOptions { stride, padding, ceil_mode, count_include_pad, divisor_override: None };
+    "avg_pool1d" (this, kernel_size: Spatial, stride: Spatial = Spatial::default(),
+        padding: Spatial = 0.into(), ceil_mode: bool = false, count_include_pad: bool = true) => {
+        let options =
+            AvgPoolOptions { stride, padding, ceil_mode, count_include_pad, divisor_override: None };
         this.avg_pool1d_with(kernel_size, options)
     };
     "adaptive_max_pool1d" (this, output_size: Spatial) => this.adaptive_max_pool1d_with_indices(output_size);
@@ -47,13 +48,15 @@ table! {
     "max_pool2d_with_indices" (this, kernel_size: Spatial, stride: Spatial = Spatial::default(),
         padding: Spatial = 0.into(), dilation: Spatial = 1.into(), ceil_mode: bool = false) =>
         this.max_pool2d_with_indices(kernel_size, MaxPoolOptions { stride, padding, dilation, ceil_mode });
-    "avg_pool2d" (this, kernel_size: Spatial, stride: Spatial = Spatial::default(), padding: Spatial = 0.into(),
-        ceil_mode: bool = false, count_include_pad: bool = true, divisor_override: Option<isize>) => {
+    "avg_pool2d" (this, kernel_size: Spatial, stride: Spatial = Spatial::default(),
+        padding: Spatial = 0.into(), ceil_mode: bool = false, count_include_pad: bool = true,
+        divisor_override: Option<isize>) => {
         let options = AvgPoolOptions { stride, padding, ceil_mode, count_include_pad, divisor_override };
         this.avg_pool2d_with(kernel_size, options)
     };
     "adaptive_max_pool2d" (this, output_size: Spatial) => this.adaptive_max_pool2d_with_indices(output_size);
-    "adaptive_avg_pool2d _adaptive_avg_pool2d" (this, output_size: Spatial) => this.adaptive_avg_pool2d(output_size);
+    "adaptive_avg_pool2d _adaptive_avg_pool2d" (this, output_size: Spatial) =>
+        this.adaptive_avg_pool2d(output_size);
 
     "conv3d conv3d.padding" (input, weight, bias: Option<Tensor>, stride: Spatial = 1.into(),
         padding: Padding = 0.into(), dilation: Spatial = 1.into(), groups: usize = 1) =>
@@ -70,16 +73,19 @@ table! {
     "max_pool3d_with_indices" (this, kernel_size: Spatial, stride: Spatial = Spatial::default(),
         padding: Spatial = 0.into(), dilation: Spatial = 1.into(), ceil_mode: bool = false) =>
         this.max_pool3d_with_indices(kernel_size, MaxPoolOptions { stride, padding, dilation, ceil_mode });
-    "avg_pool3d" (this, kernel_size: Spatial, stride: Spatial = Spatial::default(), padding: Spatial = 0.into(),
-        ceil_mode: bool = false, count_include_pad: bool = true, divisor_override: Option<isize>) => {
+    "avg_pool3d" (this, kernel_size: Spatial, stride: Spatial = Spatial::default(),
+        padding: Spatial = 0.into(), ceil_mode: bool = false, count_include_pad: bool = true,
+        divisor_override: Option<isize>) => {
         let options = AvgPoolOptions { stride, padding, ceil_mode, count_include_pad, divisor_override };
         this.avg_pool3d_with(kernel_size, options)
     };
     "adaptive_max_pool3d" (this, output_size: Spatial) => this.adaptive_max_pool3d_with_indices(output_size);
-    "adaptive_avg_pool3d _adaptive_avg_pool3d" (this, output_size: Spatial) => this.adaptive_avg_pool3d(output_size);
+    "adaptive_avg_pool3d _adaptive_avg_pool3d" (this, output_size: Spatial) =>
+        this.adaptive_avg_pool3d(output_size);
 
     "upsample_nearest1d.vec upsample_nearest2d.vec upsample_nearest3d.vec"
-        (input, output_size: Size, scale_factors: Factors) => resize(&input, output_size, scale_factors, by(Nearest, false));
+        (input, output_size: Size, scale_factors: Factors) =>
+        resize(&input, output_size, scale_factors, by(Nearest, false));
     "_upsample_nearest_exact1d.vec _upsample_nearest_exact2d.vec _upsample_nearest_exact3d.vec"
         (input, output_size: Size, scale_factors: Factors) =>
         resize(&input, output_size, scale_factors, by(NearestExact, false));
@@ -105,18 +111,23 @@ table! {
         resize(&this, output_size, all([scales_h, scales_w]), by(Bilinear, align_corners));
     "upsample_bicubic2d" (this, output_size: Size, align_corners: bool, scales_h: Scale, scales_w: Scale) =>
         resize(&this, output_size, all([scales_h, scales_w]), by(Bicubic, align_corners));
-    "_upsample_bilinear2d_aa" (this, output_size: Size, align_corners: bool, scales_h: Scale, scales_w: Scale) =>
+    "_upsample_bilinear2d_aa" (this, output_size: Size, align_corners: bool, scales_h: Scale,
+        scales_w: Scale) =>
         resize(&this, output_size, all([scales_h, scales_w]), by(Bilinear, align_corners).antialias(true));
-    "_upsample_bicubic2d_aa" (this, output_size: Size, align_corners: bool, scales_h: Scale, scales_w: Scale) =>
+    "_upsample_bicubic2d_aa" (this, output_size: Size, align_corners: bool, scales_h: Scale,
+        scales_w: Scale) =>
         resize(&this, output_size, all([scales_h, scales_w]), by(Bicubic, align_corners).antialias(true));
 
-    "grid_sampler grid_sampler_2d" (input, grid, interpolation_mode: GridSampleMode, padding_mode: GridPadding,
-        align_corners: bool) =>
-        input.grid_sample_with(&grid, GridSampleOptions { mode: interpolation_mode, padding_mode, align_corners });
+    "grid_sampler grid_sampler_2d" (input, grid, interpolation_mode: GridSampleMode,
+        padding_mode: GridPadding, align_corners: bool) => {
+        let options = GridSampleOptions { mode: interpolation_mode, padding_mode, align_corners };
+        input.grid_sample_with(&grid, options)
+    };
     "im2col" (this, kernel_size: Spatial, dilation: Spatial, padding: Spatial, stride: Spatial) =>
         this.im2col_with(kernel_size, PatchOptions { stride, padding, dilation });
     "col2im" (this, output_size: Spatial, kernel_size: Spatial, dilation: Spatial, padding: Spatial,
-        stride: Spatial) => this.col2im_with(output_size, kernel_size, PatchOptions { stride, padding, dilation });
+        stride: Spatial) =>
+        this.col2im_with(output_size, kernel_size, PatchOptions { stride, padding, dilation });
     "pixel_shuffle" (this, upscale_factor: usize) => this.pixel_shuffle(upscale_factor);
     "pixel_unshuffle" (this, downscale_factor: usize) => this.pixel_unshuffle(downscale_factor);
     "channel_shuffle" (this, groups: isize) => this.unflatten(1, [groups, -1]).transpose(1, 2).flatten(1, 2);

@@ -28,7 +28,8 @@ table! {
     "diag_embed" (this, offset: isize = 0, dim1: isize = -2, dim2: isize = -1) =>
         this.diag_embed(offset, dim1, dim2);
 
-    "constant_pad_nd" (this, pad: Dims, value: Scalar = 0.into()) => this.pad_with(pad, PadMode::Constant(value));
+    "constant_pad_nd" (this, pad: Dims, value: Scalar = 0.into()) =>
+        this.pad_with(pad, PadMode::Constant(value));
     "reflection_pad1d reflection_pad2d reflection_pad3d" (this, padding: Dims) =>
         this.pad_with(padding, PadMode::Reflect);
     "replication_pad1d replication_pad2d replication_pad3d" (this, padding: Dims) =>
@@ -54,7 +55,11 @@ table! {
     };
 
     "index_put _unsafe_index_put" (this, indices: Vec<TensorIndex>, values, accumulate: bool = false) =>
-        if accumulate { this.index_accumulate(indices, values) } else { this.index_put(indices, values) };
+        match fill_mask(&this, &indices, &values) {
+            _ if accumulate => this.index_accumulate(indices, values),
+            Some(mask) => mask.where_cond(values.to(&this), &this),
+            None => this.index_put(indices, values),
+        };
     "index_add" (this, dim: isize, index, source, alpha: Option<Scalar>) => match factor(alpha) {
         Some(alpha) => this.index_add(dim, &index, source.mul(alpha)),
         None => this.index_add(dim, &index, source),
@@ -69,8 +74,10 @@ table! {
     "scatter_add" (this, dim: isize, index, src) => this.scatter_add(dim, &index, src);
     "scatter_reduce.two" (this, dim: isize, index, src, reduce: ScatterReduce, include_self: bool = true) =>
         this.scatter_reduce(dim, &index, &src, reduce, include_self);
-    "select_scatter" (this, src, dim: isize, index: isize) => this.select_scatter(&src.to(&this)?, dim, index);
-    "slice_scatter" (this, src, dim: isize = 0, start: isize = 0, end: isize = isize::MAX, step: Step = Step(1)) =>
+    "select_scatter" (this, src, dim: isize, index: isize) =>
+        this.select_scatter(&src.to(&this)?, dim, index);
+    "slice_scatter" (this, src, dim: isize = 0, start: isize = 0, end: isize = isize::MAX,
+        step: Step = Step(1)) =>
         this.slice_scatter(&src.to(&this)?, dim, start, end, step.0);
     "diagonal_scatter" (this, src, offset: isize = 0, dim1: isize = 0, dim2: isize = 1) =>
         this.diagonal_scatter(src, offset, dim1, dim2);
@@ -104,6 +111,19 @@ readers! {
 /// `x`, flattened if no dimension is given.
 pub(super) fn along(x: &Tensor, dim: Option<isize>) -> Result<Tensor> {
     if dim.is_some() { Ok(x.clone()) } else { x.reshape([-1]) }
+}
+
+/// For `x[:, mask] = values` with the same values at each place, the mask lined up with `x`. Choosing by it
+/// reads no values, and so can be traced.
+fn fill_mask(x: &Tensor, indices: &[TensorIndex], values: &Tensor) -> Option<Result<Tensor>> {
+    let mut tensors = indices.iter().enumerate().filter_map(|(at, index)| match index {
+        TensorIndex::Tensor(tensor) => Some((at, tensor)),
+        _ => None,
+    });
+    let (Some((at, mask)), None) = (tensors.next(), tensors.next()) else { return None };
+    let inner = x.shape().get(at..)?.strip_prefix(&mask.shape()[..])?;
+    let fits = mask.dtype() == DType::Bool && values.data.layout.expand(&inner.into()).is_some();
+    fits.then(|| mask.reshape([&mask.shape()[..], &vec![1; inner.len()]].concat()))
 }
 
 /// The options change the gradient alone.

@@ -4,11 +4,13 @@ use super::*;
 use crate::nn::recurrent::{Kind, Nonlinearity, Sequence, run_cell, run_layers};
 
 table! {
-    "layer_norm" (input, normalized_shape: Shape, weight: Maybe, bias: Maybe, eps: f64 = 1e-5, _cudnn_enable: Value) =>
+    "layer_norm" (input, normalized_shape: Shape, weight: Maybe, bias: Maybe, eps: f64 = 1e-5,
+        _cudnn_enable: Value) =>
         input.layer_norm(normalized_shape, weight.as_ref(), bias.as_ref(), eps);
     "rms_norm" (input, normalized_shape: Shape, weight: Maybe, eps: Option<f64>) =>
         input.rms_norm(normalized_shape, weight.as_ref(), eps);
-    "group_norm" (input, num_groups: usize, weight: Maybe, bias: Maybe, eps: f64 = 1e-5, _cudnn_enabled: Value) =>
+    "group_norm" (input, num_groups: usize, weight: Maybe, bias: Maybe, eps: f64 = 1e-5,
+        _cudnn_enabled: Value) =>
         input.group_norm(num_groups, weight.as_ref(), bias.as_ref(), eps);
     "native_layer_norm" (input, normalized_shape: Shape, weight: Maybe, bias: Maybe, eps: f64) => {
         let dims = (-(normalized_shape.len() as isize)..0).collect();
@@ -21,8 +23,8 @@ table! {
         let sets = input.reshape([N, group, input.numel() / N.saturating_mul(group).max(1)])?;
         with_statistics(output, &sets, vec![2], false, eps)
     };
-    "batch_norm" (input, weight: Maybe, bias: Maybe, running_mean: Running, running_var: Running, training: bool,
-        momentum: f64, eps: f64, _cudnn_enabled: Value) => {
+    "batch_norm" (input, weight: Maybe, bias: Maybe, running_mean: Running, running_var: Running,
+        training: bool, momentum: f64, eps: f64, _cudnn_enabled: Value) => {
         let options = ChannelNormOptions { weight, bias, training, momentum, eps };
         by_channel(Tensor::batch_norm, &input, running_mean.zip(running_var), options)
     };
@@ -36,7 +38,8 @@ table! {
         let options = ChannelNormOptions { weight, bias, training, momentum, eps };
         native_batch_norm(&input, running_mean.zip(running_var), options)
     };
-    "_native_batch_norm_legit.no_stats" (input, weight: Maybe, bias: Maybe, training: bool, momentum: f64, eps: f64) =>
+    "_native_batch_norm_legit.no_stats" (input, weight: Maybe, bias: Maybe, training: bool, momentum: f64,
+        eps: f64) =>
         native_batch_norm(&input, None, ChannelNormOptions { weight, bias, training, momentum, eps });
     "_native_batch_norm_legit_no_training" (input, weight: Maybe, bias: Maybe, running_mean: Handle,
         running_var: Handle, momentum: f64, eps: f64) => {
@@ -56,23 +59,23 @@ table! {
         v.mul(g.div(if others.is_empty() { v.abs() } else { v.norm_dim(2.0, others, true) }))
     };
 
-    "lstm.input" (input, hx: Vec<Tensor>, params: Vec<Tensor>, has_biases: bool, num_layers: usize, dropout: f64,
-        train: bool, bidirectional: bool, batch_first: bool) => {
+    "lstm.input" (input, hx: Vec<Tensor>, params: Vec<Tensor>, has_biases: bool, num_layers: usize,
+        dropout: f64, train: bool, bidirectional: bool, batch_first: bool) => {
         let sequence = Sequence { has_biases, num_layers, dropout, train, bidirectional, batch_first };
         run_layers(Kind::Lstm, &input, hx, &params, sequence)
     };
-    "gru.input" (input, hx, params: Vec<Tensor>, has_biases: bool, num_layers: usize, dropout: f64, train: bool,
-        bidirectional: bool, batch_first: bool) => {
+    "gru.input" (input, hx, params: Vec<Tensor>, has_biases: bool, num_layers: usize, dropout: f64,
+        train: bool, bidirectional: bool, batch_first: bool) => {
         let sequence = Sequence { has_biases, num_layers, dropout, train, bidirectional, batch_first };
         run_layers(Kind::Gru, &input, vec![hx], &params, sequence)
     };
-    "rnn_tanh.input" (input, hx, params: Vec<Tensor>, has_biases: bool, num_layers: usize, dropout: f64, train: bool,
-        bidirectional: bool, batch_first: bool) => {
+    "rnn_tanh.input" (input, hx, params: Vec<Tensor>, has_biases: bool, num_layers: usize, dropout: f64,
+        train: bool, bidirectional: bool, batch_first: bool) => {
         let sequence = Sequence { has_biases, num_layers, dropout, train, bidirectional, batch_first };
         run_layers(Kind::Plain(Nonlinearity::Tanh), &input, vec![hx], &params, sequence)
     };
-    "rnn_relu.input" (input, hx, params: Vec<Tensor>, has_biases: bool, num_layers: usize, dropout: f64, train: bool,
-        bidirectional: bool, batch_first: bool) => {
+    "rnn_relu.input" (input, hx, params: Vec<Tensor>, has_biases: bool, num_layers: usize, dropout: f64,
+        train: bool, bidirectional: bool, batch_first: bool) => {
         let sequence = Sequence { has_biases, num_layers, dropout, train, bidirectional, batch_first };
         run_layers(Kind::Plain(Nonlinearity::Relu), &input, vec![hx], &params, sequence)
     };
@@ -95,12 +98,14 @@ table! {
     "soft_margin_loss" (this, target, reduction: Reduction) => this.soft_margin_loss(&target, reduction);
     "smooth_l1_loss" (this, target, reduction: Reduction, beta: f64 = 1.0) =>
         this.smooth_l1_loss(&target, beta, reduction);
-    "huber_loss" (this, target, reduction: Reduction, delta: f64 = 1.0) => this.huber_loss(&target, delta, reduction);
+    "huber_loss" (this, target, reduction: Reduction, delta: f64 = 1.0) =>
+        this.huber_loss(&target, delta, reduction);
     "kl_div" (this, target, reduction: Reduction, log_target: bool = false) =>
         this.kl_div(&target, log_target, reduction);
     "binary_cross_entropy" (this, target, weight: Maybe, reduction: Reduction) =>
         this.binary_cross_entropy(&target, BinaryLossOptions { reduction, weight, pos_weight: None });
-    "binary_cross_entropy_with_logits" (this, target, weight: Maybe, pos_weight: Maybe, reduction: Reduction) =>
+    "binary_cross_entropy_with_logits" (this, target, weight: Maybe, pos_weight: Maybe,
+        reduction: Reduction) =>
         this.binary_cross_entropy_with_logits(&target, BinaryLossOptions { reduction, weight, pos_weight });
     "margin_ranking_loss" (input1, input2, target, margin: f64 = 0.0, reduction: Reduction) =>
         input1.margin_ranking_loss(&input2, &target, margin, reduction);
@@ -109,8 +114,10 @@ table! {
     "cosine_embedding_loss" (input1, input2, target, margin: f64 = 0.0, reduction: Reduction) =>
         input1.cosine_embedding_loss(&input2, &target, margin, reduction);
     "triplet_margin_loss" (anchor, positive, negative, margin: f64 = 1.0, p: f64 = 2.0, eps: f64 = 1e-6,
-        swap: bool = false, reduction: Reduction) =>
-        anchor.triplet_margin_loss(&positive, &negative, TripletLossOptions { reduction, margin, p, eps, swap });
+        swap: bool = false, reduction: Reduction) => {
+        let options = TripletLossOptions { reduction, margin, p, eps, swap };
+        anchor.triplet_margin_loss(&positive, &negative, options)
+    };
 }
 
 type Maybe = Option<Tensor>;

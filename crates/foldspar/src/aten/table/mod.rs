@@ -27,7 +27,10 @@ pub(super) struct Row {
 const OPTIONS: [&str; 5] = ["dtype", "layout", "device", "pin_memory", "memory_format"];
 
 macro_rules! table {
-    ($($names:literal ($($name:ident $(: $type:ty)? $(= $default:expr)?),* $(; ..$options:ident)?) => $body:expr;)*) => {
+    ($(
+        $names:literal ($($name:ident $(: $type:ty)? $(= $default:expr)?),* $(; ..$options:ident)?)
+            => $body:expr;
+    )*) => {
         #[allow(non_snake_case)]
         pub(super) static ROWS: &[Row] = &[$(Row {
             names: $names,

@@ -26,7 +26,8 @@ table! {
         bias.iter().try_fold(product, |sum, bias| sum.add(bias))
     };
     "einsum" (equation: String, tensors: Vec<Tensor>, _path: Value) => Tensor::einsum(&equation, &tensors);
-    "tensordot" (this, other, dims_self: Dims, dims_other: Dims) => this.tensordot(&other, dims_self, dims_other);
+    "tensordot" (this, other, dims_self: Dims, dims_other: Dims) =>
+        this.tensordot(&other, dims_self, dims_other);
     "linalg_cross" (this, other, dim: isize = -1) => this.cross(&other, dim);
     "matrix_power linalg_matrix_power" (this, n: u32) => this.matrix_power(n);
     "scaled_dot_product_attention" (query, key, value, attn_mask: Option<Tensor>, dropout_p: f64 = 0.0,

@@ -26,22 +26,25 @@ table! {
     "repeat_interleave.self_Tensor" (this, repeats, dim: Option<isize>, _output_size: Value) =>
         along(&this, dim)?.repeat_interleave(repeats, dim.unwrap_or(0));
     "one_hot" (this, num_classes: i64 = -1) => {
-        let classes = if num_classes == -1 { this.max()?.item::<i64>()?.saturating_add(1) } else { num_classes };
+        let classes =
+            if num_classes == -1 { this.max()?.item::<i64>()?.saturating_add(1) } else { num_classes };
         this.one_hot(classes.max(0) as usize)
     };
-    "bincount" (this, weights: Option<Tensor>, minlength: usize = 0) => this.bincount(weights.as_ref(), minlength);
+    "bincount" (this, weights: Option<Tensor>, minlength: usize = 0) =>
+        this.bincount(weights.as_ref(), minlength);
     "histc" (this, bins: usize = 100, min: f64 = 0.0, max: f64 = 0.0) => this.histc(bins, min, max);
+    "randperm" (n: usize; ..options) => Tensor::randperm(n).to(options);
     "bernoulli" (this, _generator: Value) => this.bernoulli();
     "normal.Tensor_Tensor normal.float_Tensor" (mean: Term, std: Term, _generator: Value) =>
         mean.beside(&std).normal(std);
     "multinomial" (this, num_samples: usize, replacement: bool = false, _generator: Value) =>
         this.multinomial(num_samples, replacement);
-    "_unique2" (this, _sorted: Value, return_inverse: bool = false, return_counts: bool = false) =>
-        unique(&this, UniqueOptions::new(), [return_inverse, return_counts]);
-    "unique_consecutive" (this, return_inverse: bool = false, return_counts: bool = false, dim: Option<isize>) =>
-        unique(&this, UniqueOptions { dim, consecutive: true }, [return_inverse, return_counts]);
-    "_embedding_bag _embedding_bag_forward_only embedding_bag embedding_bag.padding_idx" (weight, indices, offsets,
-        _scale_grad_by_freq: Value, mode: BagMode = BagMode::Sum, _sparse: Value,
+    "_unique2" (this, _sorted: Value, _return_inverse: Value, _return_counts: Value) =>
+        unique(&this, UniqueOptions::new());
+    "unique_consecutive" (this, _return_inverse: Value, _return_counts: Value, dim: Option<isize>) =>
+        unique(&this, UniqueOptions { dim, consecutive: true });
+    "_embedding_bag _embedding_bag_forward_only embedding_bag embedding_bag.padding_idx" (weight, indices,
+        offsets, _scale_grad_by_freq: Value, mode: BagMode = BagMode::Sum, _sparse: Value,
         per_sample_weights: Option<Tensor>, include_last_offset: bool = false, padding_idx: i64 = -1) => {
         let bags = Bags { padding: usize::try_from(padding_idx).ok(), mode, include_last_offset };
         let pooled = bags.forward(&weight, &indices, &offsets, per_sample_weights.as_ref())?;
@@ -59,10 +62,7 @@ readers! {
     }
 }
 
-fn unique(x: &Tensor, options: UniqueOptions, wanted: [bool; 2]) -> Result<Vec<Tensor>> {
-    let is_along = options.dim.is_some();
-    let Unique { values, inverse, counts, .. } = x.unique_with(options)?;
-    let or_empty =
-        |part: Tensor, wanted| if wanted || is_along { Ok(part) } else { Tensor::zeros_with([0], &part) };
-    Ok(vec![values, or_empty(inverse, wanted[0])?, or_empty(counts, wanted[1])?])
+/// All three results, whichever were asked for. PyTorch leaves the others unspecified.
+fn unique(x: &Tensor, options: UniqueOptions) -> Result<Vec<Tensor>> {
+    x.unique_with(options).map(|Unique { values, inverse, counts, .. }| vec![values, inverse, counts])
 }

@@ -18,7 +18,8 @@ table! {
         typed(&this, dtype, |x| x.nanmean(dim, keepdim));
     "sum_to_size" (this, size: Shape) => this.sum_to_size(size);
     "logsumexp" (this, dim: Dims, keepdim: bool = false) => this.logsumexp(dim, keepdim);
-    "count_nonzero count_nonzero.dim_IntList" (this, dim: Dims = vec![]) => this.count_nonzero_dim(dim, false);
+    "count_nonzero count_nonzero.dim_IntList" (this, dim: Dims = vec![]) =>
+        this.count_nonzero_dim(dim, false);
     "trace" (this) => this.trace();
 
     "any" (this) => truth(&this, this.any());
@@ -40,8 +41,10 @@ table! {
         (this.amin(&dim, keepdim), this.amax(&dim, keepdim));
     "max.dim" (this, dim: isize, keepdim: bool = false) => this.max_dim(dim, keepdim);
     "min.dim" (this, dim: isize, keepdim: bool = false) => this.min_dim(dim, keepdim);
-    "argmax" (this, dim: Option<isize>, keepdim: bool = false) => position(&this, dim, keepdim, Tensor::argmax_dim);
-    "argmin" (this, dim: Option<isize>, keepdim: bool = false) => position(&this, dim, keepdim, Tensor::argmin_dim);
+    "argmax" (this, dim: Option<isize>, keepdim: bool = false) =>
+        position(&this, dim, keepdim, Tensor::argmax_dim);
+    "argmin" (this, dim: Option<isize>, keepdim: bool = false) =>
+        position(&this, dim, keepdim, Tensor::argmin_dim);
 
     "var" (this, unbiased: f64 = 1.0) => this.var_with([], spread(unbiased, false));
     "std" (this, unbiased: f64 = 1.0) => this.std_with([], spread(unbiased, false));
@@ -62,13 +65,16 @@ table! {
     "std_mean.correction" (this, dim: Dims = vec![], correction: f64 = 1.0, keepdim: bool = false) =>
         this.std_mean(dim, spread(correction, keepdim));
 
-    "linalg_vector_norm" (this, ord: f64 = 2.0, dim: Dims = vec![], keepdim: bool = false, dtype: Option<DType>) =>
+    "linalg_vector_norm" (this, ord: f64 = 2.0, dim: Dims = vec![], keepdim: bool = false,
+        dtype: Option<DType>) =>
         this.to(dtype.unwrap_or(this.dtype())).norm_dim(ord, dim, keepdim);
     "norm.Scalar" (this, p: f64 = 2.0) => this.norm_dim(p, [], false);
-    "norm.ScalarOpt_dim" (this, p: f64 = 2.0, dim: Dims, keepdim: bool = false) => this.norm_dim(p, dim, keepdim);
+    "norm.ScalarOpt_dim" (this, p: f64 = 2.0, dim: Dims, keepdim: bool = false) =>
+        this.norm_dim(p, dim, keepdim);
     "linalg_norm" (this, ord: Option<f64>, dim: Dims = vec![], keepdim: bool = false, dtype: Option<DType>) =>
         match (ord, if dim.is_empty() { this.dim() } else { dim.len() }) {
-            (Some(ord), 2..) => refuse(format!("got the matrix norm of order {ord}; only vectors take an `ord`")),
+            (Some(ord), 2..) =>
+            refuse(format!("got the matrix norm of order {ord}; only vectors take an `ord`")),
             _ => this.to(dtype.unwrap_or(this.dtype())).norm_dim(ord.unwrap_or(2.0), dim, keepdim),
         };
     "dist" (this, other, p: f64 = 2.0) => this.dist(&other, p);
@@ -97,18 +103,21 @@ table! {
     };
 
     "sort" (this, dim: isize = -1, descending: bool = false) => this.sort(dim, descending);
-    "sort.stable" (this, _stable: Value, dim: isize = -1, descending: bool = false) => this.sort(dim, descending);
+    "sort.stable" (this, _stable: Value, dim: isize = -1, descending: bool = false) =>
+        this.sort(dim, descending);
     "argsort" (this, dim: isize = -1, descending: bool = false) => this.argsort(dim, descending);
     "argsort.stable" (this, _stable: Value, dim: isize = -1, descending: bool = false) =>
         this.argsort(dim, descending);
-    "topk" (this, k: usize, dim: isize = -1, largest: bool = true, _sorted: Value) => this.topk(k, dim, largest);
+    "topk" (this, k: usize, dim: isize = -1, largest: bool = true, _sorted: Value) =>
+        this.topk(k, dim, largest);
     "kthvalue" (this, k: usize, dim: isize = -1, keepdim: bool = false) => this.kthvalue(k, dim, keepdim);
     "median" (this) => this.median();
     "nanmedian" (this) => this.nanmedian();
     "median.dim" (this, dim: isize, keepdim: bool = false) => this.median_dim(dim, keepdim);
     "nanmedian.dim" (this, dim: isize, keepdim: bool = false) => this.nanmedian_dim(dim, keepdim);
     "mode" (this, dim: isize = -1, keepdim: bool = false) => this.mode(dim, keepdim);
-    "bucketize.Tensor bucketize.Scalar" (this: Term, boundaries, out_int32: bool = false, right: bool = false) =>
+    "bucketize.Tensor bucketize.Scalar" (this: Term, boundaries, out_int32: bool = false,
+        right: bool = false) =>
         boundaries.searchsorted(this, right).to(index_type(out_int32));
     "searchsorted.Tensor searchsorted.Scalar" (sorted_sequence, this: Term, out_int32: bool = false,
         right: bool = false, side: Side = Side(right), sorter: Option<Tensor>) => {
@@ -125,7 +134,9 @@ table! {
 struct Side(bool);
 
 readers! {
-    Side, "\"left\" or \"right\"" { Value::Str(side) if side == "left" || side == "right" => Side(side == "right") }
+    Side, "\"left\" or \"right\"" {
+        Value::Str(side) if side == "left" || side == "right" => Side(side == "right"),
+    }
 }
 
 /// `op` on `x` as `dtype`, with a result of that type.

@@ -11,18 +11,21 @@ table! {
     "detach" (this: Handle) => no_grad(|| reshaping(&this, |x| Ok(x.clone())));
     // PyTorch has found that its strides allow these. Ours may differ, so they never refuse.
     "view _unsafe_view" (this: Handle, size: Vec<isize>) => reshaping(&this, move |x| x.reshape(&size));
-    "_reshape_alias" (this: Handle, size: Vec<isize>, _stride: Value) => reshaping(&this, move |x| x.reshape(&size));
+    "_reshape_alias" (this: Handle, size: Vec<isize>, _stride: Value) =>
+        reshaping(&this, move |x| x.reshape(&size));
     "view_as" (this: Handle, other: Sizes) => reshaping(&this, move |x| x.reshape(&other.0));
     "unflatten.int" (this: Handle, dim: isize, sizes: Vec<isize>) =>
         reshaping(&this, move |x| x.unflatten(dim, &sizes));
     "unsqueeze" (this: Handle, dim: isize) => reshaping(&this, move |x| x.unsqueeze(dim));
     "squeeze" (this: Handle) => reshaping(&this, Tensor::squeeze);
-    "squeeze.dim squeeze.dims" (this: Handle, dim: Vec<isize>) => reshaping(&this, move |x| x.squeeze_dim(&dim));
+    "squeeze.dim squeeze.dims" (this: Handle, dim: Vec<isize>) =>
+        reshaping(&this, move |x| x.squeeze_dim(&dim));
     "reshape" (this: Handle, shape: Vec<isize>) => view_or_copy(&this, move |x| x.reshape(&shape));
     "reshape_as" (this: Handle, other: Sizes) => view_or_copy(&this, move |x| x.reshape(&other.0));
     "flatten.using_ints" (this: Handle, start_dim: isize = 0, end_dim: isize = -1) =>
         view_or_copy(&this, move |x| x.flatten(start_dim, end_dim));
-    "ravel" (this: Handle) => reshaping(&convert(this, MemoryFormat::Contiguous.into())?, |x| x.reshape([-1]));
+    "ravel" (this: Handle) =>
+        reshaping(&convert(this, MemoryFormat::Contiguous.into())?, |x| x.reshape([-1]));
 
     "t" (this: Handle) => involution(&this, Tensor::t);
     "mT" (this: Handle) => involution(&this, |x| x.transpose(-2, -1));
@@ -31,7 +34,8 @@ table! {
     "conj _conj" (this: Handle) => involution(&this, Tensor::conj);
     "transpose.int swapdims" (this: Handle, dim0: isize, dim1: isize) =>
         involution(&this, move |x| x.transpose(dim0, dim1));
-    "swapaxes" (this: Handle, axis0: isize, axis1: isize) => involution(&this, move |x| x.transpose(axis0, axis1));
+    "swapaxes" (this: Handle, axis0: isize, axis1: isize) =>
+        involution(&this, move |x| x.transpose(axis0, axis1));
     "permute" (this: Handle, dims: Vec<isize>) => permute(&this, dims);
     "movedim.int movedim.intlist moveaxis.int moveaxis.intlist"
         (this: Handle, source: Vec<isize>, destination: Vec<isize>) => {
@@ -39,7 +43,8 @@ table! {
         this.view(move |x| x.movedim(&from, &to), move |_, new| new.movedim(&destination, &source))
     };
 
-    "slice.Tensor" (this: Handle, dim: isize = 0, start: isize = 0, end: isize = isize::MAX, step: Step = Step(1)) =>
+    "slice.Tensor" (this: Handle, dim: isize = 0, start: isize = 0, end: isize = isize::MAX,
+        step: Step = Step(1)) =>
         slice(&this, dim, start, end, step.0);
     "narrow" (this: Handle, dim: isize, start: isize, length: usize) => {
         let first = if start < 0 { start.saturating_add_unsigned(this.get()?.size(dim)?) } else { start };
@@ -72,7 +77,8 @@ table! {
         let expand = |(x, model): (&Handle, Tensor)| x.pick(move |x| x.expand(model.shape()));
         tensors.iter().zip(grown).map(expand).collect::<Vec<_>>()
     };
-    "meshgrid meshgrid.indexing" (tensors: Vec<Handle>, indexing: IsCartesian) => meshgrid(&tensors, indexing.0);
+    "meshgrid meshgrid.indexing" (tensors: Vec<Handle>, indexing: IsCartesian) =>
+        meshgrid(&tensors, indexing.0);
     "diagonal" (this: Handle, offset: isize = 0, dim1: isize = 0, dim2: isize = 1) =>
         this.pick(move |x| x.diagonal(offset, dim1, dim2));
     "unfold" (this: Handle, dimension: isize, size: usize, step: usize) =>

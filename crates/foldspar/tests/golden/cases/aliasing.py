@@ -91,5 +91,7 @@ for at in range(80):
             total = program.call("add.Tensor", total, program.call("sum", program.call("sin", view)))
         program.expect(total)
         total.backward()
-        program.case["grads"] = [compact(torch.zeros_like(x) if x.grad is None else x.grad) for x in (x, number)]
+        program.case["grads"] = [
+            compact(torch.zeros_like(x) if x.grad is None else x.grad) for x in (x, number)
+        ]
     recorded.append(program.finish())

@@ -33,7 +33,9 @@ Arguments = dict[str, Any]
 
 
 def rows(file: Path) -> list[str]:
-    return [name for row in re.findall(r'^    "([\w. ]+)"\s+\(', file.read_text(), re.M) for name in row.split()]
+    return [
+        name for row in re.findall(r'^    "([\w. ]+)"\s+\(', file.read_text(), re.M) for name in row.split()
+    ]
 
 
 listed = {name for file in TABLE.glob("*.rs") for name in rows(file)}
@@ -109,24 +111,40 @@ def outcome(name: str, arguments: Arguments, seed: int) -> Any:
     return str(plain(operator(name)(**fresh(arguments)), Tensor.tolist))
 
 
+def excuse(name: str, arguments: Arguments, want: Any) -> None:
+    """Drops from `want` what PyTorch does not promise."""
+    if "embedding_bag" in name:
+        want[1:] = ["anything"] * 3
+    elif "unique" in name:
+        for at, flag in (1, "return_inverse"), (2, "return_counts"):
+            want[at] = want[at] if arguments.get(flag) else "anything"
+    elif name == "einsum":
+        want["strided"] = True
+
+
+def counts_a_mask(arguments: Arguments) -> bool:
+    """Whether an index holds a mask, other than one alone under which a single row or number is put."""
+    indices = list(tensors(arguments.get("indices")))
+    values = arguments.get("values")
+    is_fill = values is not None and len(indices) == 1 and not arguments.get("accumulate")
+    is_fill = is_fill and (values.dim() == 0 or values.dim() == 1 and arguments["self"].dim() > 3)
+    return not is_fill and any(index.dtype == torch.bool for index in indices)
+
+
 def record(name: str, arguments: Arguments) -> dict[str, Any]:
     is_fixed = "empty" not in name and len({outcome(name, arguments, seed) for seed in range(12)}) == 1
     arguments = fresh(arguments)
     program = Program(name, list(tensors(arguments)))
     result = program.call(name, **arguments)
     program.expect(result, values=is_fixed)
-    if "embedding_bag" in name:
-        program.case["calls"][0]["want"][1:] = ["anything"] * 3
-    if name == "einsum":
-        # Its strides follow the order in which it happens to contract.
-        program.case["calls"][0]["want"]["strided"] = True
+    excuse(name, arguments, program.case["calls"][0]["want"])
     first = next(tensors(result), None)
     # A random in-place result is overwritten too, so that the input ends up known.
     if first is not None and (not is_fixed or not operator(name)._schema.is_mutable):
         with contextlib.suppress(RuntimeError):
             if all(stride or size < 2 for size, stride in zip(first.shape, first.stride(), strict=True)):
                 program.call("fill_.Scalar", first, 1)
-    if name in reading or any(x.dtype == torch.bool for x in tensors(arguments.get("indices"))):
+    if name.removesuffix("_") in reading or counts_a_mask(arguments):
         program.case["reads_values"] = True
     return program.finish()
 
@@ -164,7 +182,9 @@ warnings.simplefilter("ignore")
 torch.set_num_threads(1)
 packets = {name.partition(".")[0].strip("_") for name in listed}
 for info in op_db:
-    if any(re.search(rf"(^|_){re.escape(info.name.rpartition('.')[2].strip('_'))}", name) for name in packets):
+    if any(
+        re.search(rf"(^|_){re.escape(info.name.rpartition('.')[2].strip('_'))}", name) for name in packets
+    ):
         for dtype in torch.float32, torch.int64, torch.bool:
             if info.supports_dtype(dtype, "cpu"):
                 capture(info, dtype)
@@ -172,12 +192,16 @@ for info in op_db:
 by_hand = [record(name, named(operator(name), args, kwargs)) for name, args, kwargs in samples]
 recorded += by_hand
 for name in sorted(found):
-    recorded += [case for _, case in zip(range(SAMPLES if name in listed else SAMPLES // 3), cases(name), strict=False)]
+    recorded += [
+        case for _, case in zip(range(SAMPLES if name in listed else SAMPLES // 3), cases(name), strict=False)
+    ]
 
 if untested := listed - {case["name"] for case in recorded}:
     raise SystemExit(f"add samples of {sorted(untested)} to aten_samples.py")
 
-known = [f"{s.name[6:]}.{s.overload_name}" for s in torch._C._jit_get_all_schemas() if s.name.startswith("aten::")]
+known = [
+    f"{s.name[6:]}.{s.overload_name}" for s in torch._C._jit_get_all_schemas() if s.name.startswith("aten::")
+]
 core = {name.rstrip(".") for name in known if torch.Tag.core in operator(name).tags}
 recorded.append({"name": "Core ATen", "operators": sorted(core)})
 schemas = {name: [a.name for a in operator(name)._schema.arguments] for name in sorted(listed)}
