@@ -129,7 +129,10 @@ impl Term {
     pub fn beside(self, other: &Term) -> Result<Tensor> {
         match (self, other) {
             (Term::Tensor(tensor), _) => Ok(tensor),
-            (Term::Number(number), Term::Tensor(other)) => other.number_beside(number),
+            (Term::Number(number), Term::Tensor(other)) => {
+                let dtype = crate::ops::result_type(&[Arg::Tensor(other), Arg::Scalar(number)]);
+                Tensor::full_with([], number.rounded_to(dtype), dtype)
+            }
             (Term::Number(number), Term::Number(_)) => Tensor::full([], number),
         }
     }

@@ -48,7 +48,7 @@ pub(crate) fn identity() -> &'static Program {
 /// `torch.result_type`: tensors with dimensions outrank 0-dim ones, which outrank numbers, unless the lower rank
 /// has the wider family.
 #[inline]
-fn result_type(args: &[Arg<'_>]) -> DType {
+pub(crate) fn result_type(args: &[Arg<'_>]) -> DType {
     let mut ranks = [None::<DType>; 3];
     for arg in args {
         let (rank, dtype) = match arg {

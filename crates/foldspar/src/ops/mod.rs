@@ -60,7 +60,7 @@ pub use complex::*;
 pub use create::*;
 pub use diagonal::*;
 pub use distance::*;
-pub(crate) use elementwise::{Typing, identity};
+pub(crate) use elementwise::{Typing, identity, result_type};
 pub use fft::*;
 pub use grids::*;
 pub use image::*;

@@ -13,9 +13,9 @@ table! {
     "prod.dim_int" (this, dim: isize, keepdim: bool = false, dtype: Option<DType>) =>
         typed(&this, dtype, |x| x.prod_dim(dim, keepdim));
     "nansum" (this, dim: Dims = vec![], keepdim: bool = false, dtype: Option<DType>) =>
-        typed(&this, dtype, |x| x.nansum(dim, keepdim));
+        typed(&this, dtype, |x| x.nansum_dim(dim, keepdim));
     "nanmean" (this, dim: Dims = vec![], keepdim: bool = false, dtype: Option<DType>) =>
-        typed(&this, dtype, |x| x.nanmean(dim, keepdim));
+        typed(&this, dtype, |x| x.nanmean_dim(dim, keepdim));
     "sum_to_size" (this, size: Shape) => this.sum_to_size(size);
     "logsumexp" (this, dim: Dims, keepdim: bool = false) => this.logsumexp(dim, keepdim);
     "count_nonzero count_nonzero.dim_IntList" (this, dim: Dims = vec![]) =>
