@@ -26,7 +26,7 @@ table! {
     "triu" (this, diagonal: isize = 0) => this.triu(diagonal);
     "diag" (this, diagonal: isize = 0) => this.diag(diagonal);
     "diag_embed" (this, offset: isize = 0, dim1: isize = -2, dim2: isize = -1) =>
-        this.diag_embed(offset, dim1, dim2);
+        this.diag_embed(offset, dim1, dim2).contiguous();
 
     "constant_pad_nd" (this, pad: Dims, value: Scalar = 0.into()) =>
         this.pad_with(pad, PadMode::Constant(value));

@@ -4,6 +4,7 @@ use super::indexing::along;
 use super::metadata::require;
 use super::*;
 use crate::nn::{BagMode, Bags};
+use crate::tensor::wrap_index;
 
 table! {
     "item _local_scalar_dense" (this) => match this.numel() {
@@ -43,14 +44,20 @@ table! {
         unique(&this, UniqueOptions::new());
     "unique_consecutive" (this, _return_inverse: Value, _return_counts: Value, dim: Option<isize>) =>
         unique(&this, UniqueOptions { dim, consecutive: true });
-    "_embedding_bag _embedding_bag_forward_only embedding_bag embedding_bag.padding_idx" (weight, indices,
-        offsets, _scale_grad_by_freq: Value, mode: BagMode = BagMode::Sum, _sparse: Value,
+    "_embedding_bag _embedding_bag_forward_only embedding_bag" (weight, indices, offsets,
+        _scale_grad_by_freq: Value, mode: BagMode = BagMode::Sum, _sparse: Value,
         per_sample_weights: Option<Tensor>, include_last_offset: bool = false, padding_idx: i64 = -1) => {
         let bags = Bags { padding: usize::try_from(padding_idx).ok(), mode, include_last_offset };
-        let pooled = bags.forward(&weight, &indices, &offsets, per_sample_weights.as_ref())?;
-        // The other results serve only PyTorch's own backward operator.
-        let unused = Tensor::zeros_with([0], &indices)?;
-        vec![pooled, unused.clone(), unused.clone(), unused]
+        with_unused(bags.forward(&weight, &indices, &offsets, per_sample_weights.as_ref())?)
+    };
+    // Here a negative row counts from the end. Above it means none.
+    "embedding_bag.padding_idx" (weight, indices, offsets, _scale_grad_by_freq: Value, mode: BagMode,
+        _sparse: Value, per_sample_weights: Option<Tensor>, include_last_offset: bool,
+        padding_idx: Option<isize>) => {
+        let rows = Shape::from([weight.size(0)?]);
+        let padding = padding_idx.map(|row| wrap_index("", &rows, 0, row)).transpose()?;
+        let bags = Bags { padding, mode, include_last_offset };
+        with_unused(bags.forward(&weight, &indices, &offsets, per_sample_weights.as_ref())?)
     };
 }
 
@@ -60,6 +67,12 @@ readers! {
         Value::Int(1) => BagMode::Mean,
         Value::Int(2) => BagMode::Max,
     }
+}
+
+/// The other results of an embedding bag serve only PyTorch's own backward operator.
+fn with_unused(pooled: Tensor) -> Result<Vec<Tensor>> {
+    let unused = Tensor::zeros_with([0], (DType::I64, pooled.device()))?;
+    Ok(vec![pooled, unused.clone(), unused.clone(), unused])
 }
 
 /// All three results, whichever were asked for. PyTorch leaves the others unspecified.
