@@ -97,11 +97,12 @@ unsafe fn moments<V: Simd>(line: *const f32, length: usize, is_centred: bool) ->
             let [offset] = sum_parts!(V, length, |part| [part.load(line) - V::splat(*line)]);
             mean = *line + offset / length as f32;
         }
-        let [squares] = sum_parts!(V, length, |part| {
+        let [squares, residue] = sum_parts!(V, length, |part| {
             let distance = part.load(line) - V::splat(mean);
-            [distance * distance]
+            [distance * distance, distance]
         });
-        (mean, squares)
+        // The first sum is large when the first element is far from the mean. This one is small, and mends it.
+        (if is_centred && residue.is_finite() { mean + residue / length as f32 } else { mean }, squares)
     }
 }
 
