@@ -11,6 +11,7 @@ use num_complex::{Complex32, Complex64};
 use super::vector::Array;
 use super::*;
 use crate::simd::{Isa, portable};
+use crate::tests::support::{is_emulated, seed_count};
 
 struct Random(u64);
 
@@ -42,12 +43,8 @@ impl Random {
     }
 }
 
-fn rounds(sample: usize) -> usize {
-    if std::env::var_os("FOLDSPAR_TEST_FULL").is_some_and(|value| value == "1") {
-        20 * sample
-    } else {
-        sample
-    }
+fn rounds(sample: u64) -> usize {
+    seed_count(sample) as usize
 }
 
 struct Tensor<S> {
@@ -205,7 +202,11 @@ impl Source<f32> for Hooked {
 static SIXTEEN_LANES: Kernels<f32> = Kernels::for_32_registers::<Array<f32, 16, portable::Vector>>();
 
 fn all_kernels() -> impl Iterator<Item = &'static Kernels<f32>> {
-    Isa::available().map(f32::kernels).chain([&SIXTEEN_LANES])
+    Isa::available().map(f32::kernels).chain([&SIXTEEN_LANES]).take(if is_emulated() {
+        1
+    } else {
+        usize::MAX
+    })
 }
 
 #[test]

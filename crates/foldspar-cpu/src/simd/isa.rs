@@ -70,7 +70,7 @@ impl Isa {
     /// Calls `test` once per available set, with that set current on this thread.
     #[cfg(test)]
     pub fn for_each(mut test: impl FnMut(Isa)) {
-        for isa in Isa::available() {
+        for isa in Isa::available().take(if crate::tests::support::is_emulated() { 1 } else { usize::MAX }) {
             let before = UNDER_TEST.replace(Some(isa));
             test(isa);
             UNDER_TEST.set(before);

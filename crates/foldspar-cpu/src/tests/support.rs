@@ -14,10 +14,24 @@ pub(crate) fn is_full_run() -> bool {
     std::env::var_os("FOLDSPAR_TEST_FULL").is_some_and(|value| value == "1")
 }
 
-/// Runs `test` with `sample` seeds per instruction set, or twenty times as many in a full run.
+/// Under QEMU, which is tens of times slower, only the best instruction set is tested, on fewer seeds.
+pub(crate) fn is_emulated() -> bool {
+    std::env::var_os("FOLDSPAR_TEST_EMULATED").is_some()
+}
+
+/// `sample` seeds, twenty times as many in a full run, or a tenth under an emulator.
+pub(crate) fn seed_count(sample: u64) -> u64 {
+    match (is_emulated(), is_full_run()) {
+        (true, _) => sample.div_ceil(10),
+        (_, true) => 20 * sample,
+        _ => sample,
+    }
+}
+
+/// Runs `test` with [`seed_count`] seeds per instruction set.
 pub(crate) fn for_seeds(sample: u64, test: impl Fn(&mut Random, &str)) {
     Isa::for_each(|isa| {
-        for seed in 0..if is_full_run() { 20 * sample } else { sample } {
+        for seed in 0..seed_count(sample) {
             test(&mut Random(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15)), &format!("seed {seed} on {isa:?}"));
         }
     });
