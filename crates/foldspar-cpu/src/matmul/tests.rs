@@ -43,8 +43,8 @@ impl Random {
     }
 }
 
-fn rounds(sample: u64) -> usize {
-    seed_count(sample) as usize
+fn rounds(sample: usize) -> usize {
+    seed_count(sample as u64) as usize
 }
 
 struct Tensor<S> {
