@@ -50,6 +50,9 @@ fn normalisations_and_their_gradients_match_their_formulas() {
         let y = each(&|at| unit[at] * weight[channel(at)] + bias[channel(at)]);
         assert_near(&outputs, &[y, means, variances], case);
 
+        // The means that the gradient is given are those rounded to f32.
+        let given = outputs[1].to_vec::<f64>();
+        let unit = each(&|at| (x[at] - given[set(at)]) * scale[at]);
         let pull = each(&|at| grad[at] * weight[channel(at)]);
         let (shift, slope) = (sums(&set, &|at| centred * pull[at]), sums(&set, &|at| pull[at] * unit[at]));
         let dx = each(&|at| scale[at] * (pull[at] - (shift[set(at)] + unit[at] * slope[set(at)]) * share));
