@@ -7,9 +7,13 @@ use crate::tile::lane_type;
 
 /// Puts a few NaNs in some floating-point tensors.
 fn spoil(random: &mut Random, x: &Tensor) {
+    spoil_among(random, x, Random::small);
+}
+
+fn spoil_among(random: &mut Random, x: &Tensor, value: fn(&mut Random) -> f64) {
     if x.dtype.is_floating_point() && random.one_in(3) {
         let odds = x.layout.shape.numel() / 3 + 1;
-        x.set(|| Scalar::Float(if random.one_in(odds) { f64::NAN } else { random.small() }));
+        x.set(|| Scalar::Float(if random.one_in(odds) { f64::NAN } else { value(random) }));
     }
 }
 
@@ -37,7 +41,9 @@ fn reductions_match_plain_loops() {
             Max | Min => x.set(|| (random.below(2000) as i64 - 1000).into()),
             _ => {}
         }
-        spoil(random, &x);
+        // A product of larger numbers would round, and so depend on its order.
+        let sign = |random: &mut Random| random.pick(&[1.0, -1.0]);
+        spoil_among(random, &x, if reduction == Prod { sign } else { Random::small });
         let Ok(got) = run(&Op::Reduce { reduction, axes, dtype }, &[&x]) else {
             return assert!(matches!(reduction, Max | Min) && shape.contains(&0), "{case}");
         };
