@@ -125,7 +125,7 @@ unsafe fn in_vectors(lists: &Lists, input: View<'_>, outputs: &[View<'_>]) -> Re
     // Indices travel as the bits of floats, and are widened at the end.
     let narrow =
         outputs.get(1).map(|indices| Temporary::new(indices.shape().clone(), DType::I32)).transpose()?;
-    let layout: &Layout = outputs[0].layout;
+    let layout = &Layout { offset: 0, ..outputs[0].layout.clone() };
     let narrow = narrow.as_ref().map(|narrow| View { layout, ..narrow.view() });
     let ((source, source_grid), (target, target_grid)) = (frame(input), frame(outputs[0]));
     let (indices, sections) = (narrow.map(|narrow| frame(narrow).0), channels.div_ceil(step));

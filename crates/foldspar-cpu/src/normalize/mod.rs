@@ -77,8 +77,9 @@ unsafe fn packed<const N: usize>(
         let wanted = if at < large { layout } else { &Layout::contiguous(input.shape().clone()) };
         if !input.layout.is_ordered(wanted.order().into_iter()) {
             let copy = Temporary::new(input.shape().clone(), input.dtype)?;
-            // SAFETY: the copy is new, and a layout with no gaps fills it exactly.
-            unsafe { crate::map::copy(input, View { layout: wanted, ..copy.view() })? };
+            let layout = &Layout { offset: 0, ..wanted.clone() };
+            // SAFETY: the copy is new, and a layout with no gaps or offset fills it exactly.
+            unsafe { crate::map::copy(input, View { layout, ..copy.view() })? };
             found[at] = Floats::of(copy.view());
             copies.push(copy);
         }
