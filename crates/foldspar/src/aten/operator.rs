@@ -58,7 +58,10 @@ pub(crate) fn lookup(name: &str) -> Option<Operator> {
 }
 
 fn built_in(name: &str) -> Option<Form> {
-    let name = name.strip_prefix("aten.")?;
+    let Some(name) = name.strip_prefix("aten.") else {
+        let (library, name) = name.split_once('.')?;
+        return ROWS.get(&*format!("{library}::{name}")).map(|row| Form::Plain(row));
+    };
     let name = name.strip_suffix(".default").unwrap_or(name);
     let row = |name: &str| ROWS.get(name).copied();
     if let Some(row) = row(name) {
@@ -124,12 +127,32 @@ impl Operator {
         result.map_err(|error| error.within(&self.name))
     }
 
+    /// Its row, unless a user added it.
+    fn row(&self) -> Option<&'static Row> {
+        match self.form {
+            Form::Plain(row) | Form::InPlace(row) | Form::Copying(row) | Form::Out(row) => Some(row),
+            Form::Registered(_) => None,
+        }
+    }
+
+    /// Whether a user added it, so that it may write to any argument, or give any back.
+    pub(crate) fn is_registered(&self) -> bool {
+        self.row().is_none()
+    }
+
+    /// Whether its result may be a view of its first argument.
+    pub(crate) fn is_view(&self) -> bool {
+        self.row().is_some_and(Row::is_view)
+    }
+
+    /// The name of its parameter at `position`, if that is known.
+    pub(crate) fn parameter(&self, position: usize) -> Option<&'static str> {
+        self.row()?.parameters().nth(position)
+    }
+
     /// Whether it must read tensor values, and so cannot be traced.
     pub(crate) fn reads_values(&self) -> bool {
-        match self.form {
-            Form::Plain(row) | Form::InPlace(row) | Form::Copying(row) | Form::Out(row) => row.reads_values(),
-            Form::Registered(_) => false,
-        }
+        self.row().is_some_and(Row::reads_values)
     }
 }
 

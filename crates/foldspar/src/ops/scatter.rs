@@ -102,16 +102,23 @@ impl Tensor {
     pub fn masked_scatter(&self, mask: &Tensor, source: &Tensor) -> Result<Tensor> {
         named("masked_scatter", || {
             let shape = self.shape().broadcast("", mask.as_mask("")?.shape())?;
-            let positions = mask.expand(&shape)?.flatten(0, -1)?.nonzero()?.squeeze_dim(1)?;
-            let (count, got) = (positions.numel(), source.numel());
-            if got < count {
+            let (mask, got) = (mask.expand(&shape)?, source.numel());
+            // The place in the source of each true element, from 1. A plan finds a short source when it reads there.
+            let places = mask.flatten(0, -1)?.cumsum(0)?.reshape(&shape)?.mul(&mask)?;
+            if !mask.is_placeholder()
+                && let count = mask.sum()?.item::<i64>()? as usize
+                && got < count
+            {
                 return Err(Error::shape(
                     "",
                     format!("the source has {got} elements; the mask needs {count}"),
                 ));
             }
-            let values = source.flatten(0, -1)?.narrow(0, 0, count)?;
-            self.expand(&shape)?.flatten(0, -1)?.index_copy(0, &positions, values)?.reshape(shape)
+            if source.dtype() != self.dtype() {
+                let got = format!("got {} and a source of {}", self.dtype(), source.dtype());
+                return Err(Error::dtype("", format!("{got}; they need one type")));
+            }
+            mask.where_cond(source.flatten(0, -1)?.pad([1, 0])?.take(&places), self)?.contiguous()
         })
     }
 

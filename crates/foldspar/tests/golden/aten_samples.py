@@ -196,3 +196,74 @@ add("rand", [2, 3], dtype=torch.float64)
 add("randperm", 5)
 for is_training in False, True:
     add("dropout dropout_ feature_dropout native_dropout", image, 0.5, is_training)
+
+for is_training in False, True:
+    add("alpha_dropout feature_alpha_dropout", image, 0.5, is_training)
+    add("rrelu", x, 0.2, 0.3, is_training)
+add("sgn", torch.cat([waves, waves * 0]))
+add("subtract.Scalar multiply.Scalar divide.Scalar", x, 2)
+add("divide.Scalar_mode", x, 0.3, rounding_mode="floor")
+add("divide.Tensor_mode", x, row, rounding_mode="trunc")
+add("_shape_as_tensor var_mean std_mean msort", x)
+add("special_softmax special_log_softmax", x, 1)
+add("special_logsumexp frobenius_norm.dim", x, [1])
+add("row_stack", [x, row])
+add("cartesian_prod", [row, rand(2)])
+add("ger", row, rand(2))
+add("linalg_matmul", x, row)
+add("addbmm", row, rand(2, 2, 2), rand(2, 2, 3), beta=2, alpha=3)
+add("unique_dim", torch.tensor([[2, 1], [0, 3], [2, 1]]), 0, True, True, True)
+add("quantile", x, torch.tensor([0.2, 1.0]), 1)
+add("quantile.scalar", x, 0.4, interpolation="nearest")
+add("masked_scatter", x, row > row.min(), rand(5))
+add("view.dtype", x, torch.int32)
+add("view.dtype", counts[:, :1], torch.uint8)
+add("view.dtype", ints(2, 4, low=0, high=9).to(torch.uint8), torch.int32)
+add("_grouped_mm", rand(3, 4), rand(3, 4, 4), torch.tensor([2, 2, 3], dtype=torch.int32))
+some = torch.tensor([[True, False], [True, True]])
+for accumulate in False, True:
+    for values in rand(3, 3), rand(2, 1, 3), rand(2, 3, 1):
+        add("index_put", image, [None, some], values, accumulate)
+
+add("grid_sampler_3d", rand(1, 1, 2, 2, 2), rand(1, 1, 2, 2, 3), 0, 0, False)
+add("affine_grid_generator", rand(2, 2, 3), [2, 1, 1, 3], True)
+add("affine_grid_generator", rand(1, 3, 4), [1, 1, 2, 2, 3], False)
+add("max_unpool2d", rand(2, 1, 2), torch.tensor([[[0, 3]], [[5, 2]]]), [2, 4])
+add("max_unpool3d", rand(1, 1, 1, 2), torch.tensor([[[[9, 3]]]]), [2, 2, 4], [2, 2, 2], [0, 0, 0])
+for kind in "hann", "hamming", "blackman", "bartlett", "kaiser":
+    add(f"{kind}_window", 6)
+    add(f"{kind}_window.periodic", 5, False, dtype=torch.float64)
+    add(f"{kind}_window.periodic", 1, True)
+add("hamming_window.periodic_alpha kaiser_window.beta", 4, True, 0.6)
+add("hamming_window.periodic_alpha_beta", 4, False, 0.6, 0.3)
+for n in 4, 5:
+    add("fft_fftfreq fft_rfftfreq", n, 0.5)
+add("fft_fftshift fft_ifftshift", x)
+add("istft", rand(2, 3, 3, dtype=torch.complex64), 4, 2, 3, row.abs() + 1)
+add("istft", rand(3, 2, dtype=torch.complex64), 4, 1, None, None, False, True, True, 7)
+add("istft", rand(4, 3, dtype=torch.complex64), 4, 2, None, None, True, False, False, 3, True)
+
+# The first needs its rows swapped.
+squares = torch.stack([torch.tensor([[0.0, 2, 1], [1, 0, 3], [4, 1, 0]]), rand(3, 3) - 4 * torch.eye(3)])
+add("linalg_inv inverse linalg_inv_ex linalg_det det _linalg_det", squares)
+add("linalg_slogdet slogdet _linalg_slogdet logdet", squares)
+add("linalg_det linalg_slogdet", torch.tensor([[1.0, 2, 3], [2, 4, 6], [0, 0, 1]]))
+for sides in row, x, rand(3, 2):
+    add("linalg_solve linalg_solve_ex _linalg_solve_ex", squares, sides)
+add("linalg_solve", squares, x[:1], left=False)
+for upper in False, True:
+    add("linalg_solve_triangular", squares[1], rand(3, 3), upper=upper, left=upper, unitriangular=upper)
+add("_linalg_check_errors", torch.zeros(2, dtype=torch.int32), "linalg.inv", is_matrix=False)
+for order in 1, -1, torch.inf, -torch.inf:
+    add("linalg_matrix_norm linalg_norm", x, order)
+add("linalg_matrix_norm.str_ord linalg_norm.ord_str", x, "fro")
+
+tokens, attention = rand(2, 3, 4), (4, 2, rand(12, 4), rand(12), rand(4, 4), rand(4))
+layer = *(rand(4) for _ in range(4)), rand(3, 4), rand(3), rand(4, 3), rand(4)
+padding = torch.tensor([[False, False, True], [False, True, False]])
+for kind, hidden in (None, None), (0, torch.ones(3, 3).bool().triu(1)), (1, padding):
+    sources = tokens, tokens.cos(), tokens.sin()
+    add("_native_multi_head_attention", *sources, *attention, hidden, kind != 0, kind == 1, kind)
+    add(
+        "_transformer_encoder_layer_fwd", tokens, *attention, kind == 0, kind == 1, 1e-5, *layer, hidden, kind
+    )

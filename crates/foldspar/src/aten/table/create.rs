@@ -71,6 +71,8 @@ table! {
     "normal.Tensor_float" (mean, std: f64 = 1.0, _generator: Value) => mean.normal(std);
     "dropout" (input: Handle, p: f64, train: bool) => dropped(input, p, train, usize::MAX);
     "feature_dropout" (input: Handle, p: f64, train: bool) => dropped(input, p, train, 2);
+    "alpha_dropout" (input: Handle, p: f64, train: bool) => alpha_dropped(input, p, train, usize::MAX);
+    "feature_alpha_dropout" (input: Handle, p: f64, train: bool) => alpha_dropped(input, p, train, 2);
     "native_dropout" (input, p: f64, train: bool = true) => {
         let factors = input.ones_like().dropout(p, train)?;
         (input.mul(&factors), factors.ne(0))
@@ -115,6 +117,20 @@ fn dropped(input: Handle, p: f64, train: bool, dims: usize) -> Result<Value> {
         return input.value();
     }
     let x = input.get()?;
-    let shape = x.shape().iter().enumerate().map(|(axis, &size)| if axis < dims { size } else { 1 });
-    x.drop_by("dropout", shape.collect(), p, train).value()
+    x.drop_by("dropout", leading(&x, dims), p, train).value()
+}
+
+/// [`dropped`] for SELU: what is dropped takes that function's floor, and the mean and variance are restored.
+fn alpha_dropped(input: Handle, p: f64, train: bool, dims: usize) -> Result<Value> {
+    const FLOOR: f64 = -1.7580993408473766;
+    if probability("", p)? == 0.0 || p == 1.0 || !train {
+        return dropped(input, p, train, dims);
+    }
+    let (x, scale) = (input.get()?, ((FLOOR * FLOOR * p + 1.0) * (1.0 - p)).powf(-0.5));
+    x.masked_fill(&Tensor::rand(leading(&x, dims)).lt(p)?, FLOOR).sub(FLOOR * p).mul(scale).value()
+}
+
+/// The shape of `x` with 1 after its first `dims` sizes.
+fn leading(x: &Tensor, dims: usize) -> Shape {
+    x.shape().iter().enumerate().map(|(axis, &size)| if axis < dims { size } else { 1 }).collect()
 }

@@ -6,6 +6,7 @@ table! {
     "abs absolute" (this) => this.abs();
     "neg negative" (this) => this.neg();
     "sign" (this) => this.sign();
+    "sgn" (this) => direction(&this);
     "signbit" (this) => this.signbit();
     "reciprocal" (this) => this.reciprocal();
     "square" (this) => this.square();
@@ -71,15 +72,17 @@ table! {
         Some(alpha) => this.beside(&other)?.add_scaled(other, alpha),
         None => this.beside(&other)?.add(other),
     };
-    "sub.Tensor sub.Scalar subtract.Tensor" (this: Term, other: Term, alpha: Option<Scalar>) =>
-        subtract(this, other, alpha);
+    "sub.Tensor sub.Scalar subtract.Tensor subtract.Scalar"
+        (this: Term, other: Term, alpha: Option<Scalar>) => subtract(this, other, alpha);
     "rsub.Tensor rsub.Scalar" (this: Term, other: Term, alpha: Option<Scalar>) =>
         subtract(other, this, alpha);
-    "div.Tensor_mode div.Scalar_mode" (this: Term, other: Term, rounding_mode: Rounding) =>
+    "div.Tensor_mode div.Scalar_mode divide.Tensor_mode divide.Scalar_mode"
+        (this: Term, other: Term, rounding_mode: Rounding) =>
         rounding_mode.0(&this.beside(&other)?, other);
-    "mul.Tensor mul.Scalar multiply.Tensor" (this: Term, other: Term) => this.beside(&other)?.mul(other);
-    "div.Tensor div.Scalar divide.Tensor true_divide.Tensor true_divide.Scalar" (this: Term, other: Term) =>
-        this.beside(&other)?.div(other);
+    "mul.Tensor mul.Scalar multiply.Tensor multiply.Scalar" (this: Term, other: Term) =>
+        this.beside(&other)?.mul(other);
+    "div.Tensor div.Scalar divide.Tensor divide.Scalar true_divide.Tensor true_divide.Scalar"
+        (this: Term, other: Term) => this.beside(&other)?.div(other);
     "floor_divide floor_divide.Scalar" (this: Term, other: Term) => this.beside(&other)?.floor_divide(other);
     "remainder.Tensor remainder.Scalar remainder.Scalar_Tensor" (this: Term, other: Term) =>
         this.beside(&other)?.remainder(other);
@@ -161,6 +164,11 @@ table! {
     "gelu" (this, approximate: Gelu) => approximate.0(&this);
     "leaky_relu" (this, negative_slope: f64 = 0.01) => this.leaky_relu(negative_slope);
     "prelu" (this, weight) => this.prelu(&weight);
+    "rrelu" (this, lower: f64 = 0.125, upper: f64 = 1.0 / 3.0, training: bool = false, _generator: Value) =>
+        match training {
+            true => this.gt(0).where_cond(&this, this.rand_like().mul(upper - lower).add(lower).mul(&this)),
+            false => this.leaky_relu((lower + upper) / 2.0),
+        };
     "celu" (this, alpha: f64 = 1.0) => this.celu(alpha);
     "elu" (this, alpha: f64 = 1.0, scale: f64 = 1.0, input_scale: f64 = 1.0) => match (scale, input_scale) {
         (1.0, 1.0) => this.elu(alpha),
@@ -188,6 +196,11 @@ readers! {
         Value::Str(form) if form == "none" => Gelu(Tensor::gelu),
         Value::Str(form) if form == "tanh" => Gelu(Tensor::gelu_tanh),
     }
+}
+
+/// The sign, which for a complex number is a point on the unit circle.
+pub(super) fn direction(x: &Tensor) -> Result<Tensor> {
+    if x.is_complex() { x.div(x.abs().masked_fill(&x.eq(0)?, 1)) } else { x.sign() }
 }
 
 fn subtract(a: Term, b: Term, alpha: Option<Scalar>) -> Result<Tensor> {

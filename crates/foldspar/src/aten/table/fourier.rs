@@ -1,4 +1,6 @@
-//! Fourier transforms.
+//! Fourier transforms, and their windows.
+
+use std::f64::consts::TAU;
 
 use super::*;
 
@@ -43,6 +45,40 @@ table! {
         let spectra = fourier(&frames, &[-1], &[], scaling, way).transpose(-2, -1);
         if return_complex.unwrap_or(frames.is_complex()) { spectra } else { spectra.view_as_real() }
     };
+    "istft" (this, n_fft: usize, hop_length: usize = n_fft / 4, win_length: usize = n_fft,
+        window: Option<Tensor>, center: bool = true, normalized: bool = false, _onesided: Value,
+        length: Option<usize>, return_complex: bool = false) => {
+        let window = window.map_or_else(|| Tensor::ones_with([win_length], this.dtype().to_real()), Ok)?;
+        let way = if return_complex { Way::Inverse } else { Way::ToReal };
+        let scaling = Scaling(if normalized { 0.5 } else { 1.0 });
+        let frames = fourier(&this.transpose(-2, -1)?, &[-1], &[n_fft], scaling, way)?;
+        let margin = if center { n_fft / 2 } else { 0 };
+        synthesised(&frames, &centred(&window, n_fft)?, hop_length, margin, length)
+    };
+
+    "fft_fftshift" (this, dim: Dims = last_dims(&this, &[])) => shifted(&this, dim, 1);
+    "fft_ifftshift" (this, dim: Dims = last_dims(&this, &[])) => shifted(&this, dim, -1);
+    "fft_fftfreq" (n: usize, d: f64 = 1.0; ..options) => {
+        let turns = Tensor::arange_with(0, n, 1, DType::F64).add(n / 2).remainder(n).sub(n / 2);
+        turns.div(n as f64 * d).to(options.or_dtype(DType::F32))
+    };
+    "fft_rfftfreq" (n: usize, d: f64 = 1.0; ..options) =>
+        Tensor::arange_with(0, n / 2 + 1, 1, DType::F64).div(n as f64 * d).to(options.or_dtype(DType::F32));
+
+    "hann_window hann_window.periodic" (window_length: usize, periodic: bool = true; ..options) =>
+        window(window_length, periodic, options, |x| cosines(x, &[0.5, 0.5]));
+    "hamming_window hamming_window.periodic hamming_window.periodic_alpha hamming_window.periodic_alpha_beta"
+        (window_length: usize, periodic: bool = true, alpha: f64 = 0.54, beta: f64 = 0.46; ..options) =>
+        window(window_length, periodic, options, |x| cosines(x, &[alpha, beta]));
+    "blackman_window blackman_window.periodic" (window_length: usize, periodic: bool = true; ..options) =>
+        window(window_length, periodic, options, |x| cosines(x, &[0.42, 0.5, 0.08]));
+    "bartlett_window bartlett_window.periodic" (window_length: usize, periodic: bool = true; ..options) =>
+        window(window_length, periodic, options, |x| x.abs().mul(-2).add(1));
+    "kaiser_window kaiser_window.periodic kaiser_window.beta"
+        (window_length: usize, periodic: bool = true, beta: f64 = 12.0; ..options) => {
+        let peak = Tensor::full_with([], beta, DType::F64).i0()?;
+        window(window_length, periodic, options, |x| x.square().mul(-4).add(1).sqrt().mul(beta).i0().div(peak))
+    };
 }
 
 type Sizes = Vec<usize>;
@@ -86,6 +122,56 @@ fn centred(window: &Tensor, size: usize) -> Result<Tensor> {
             window.shape()
         )),
     }
+}
+
+/// `curve` at `length` points from -½ to ½. A periodic window stops one short of that end.
+fn window(
+    length: usize,
+    periodic: bool,
+    options: TensorOptions,
+    curve: impl FnOnce(&Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
+    let options = options.or_dtype(DType::F32);
+    if length < 2 {
+        return Tensor::ones_with([length], options);
+    }
+    curve(&Tensor::arange_with(0, length, 1, DType::F64).div(length - usize::from(!periodic)).sub(0.5)?)
+        .to(options)
+}
+
+fn cosines(x: &Tensor, amplitudes: &[f64]) -> Result<Tensor> {
+    let add = |sum: Tensor, (turns, &amplitude)| sum.add(x.mul(TAU * f64::from(turns)).cos().mul(amplitude));
+    (0u8..).zip(amplitudes).try_fold(x.zeros_like()?, add)
+}
+
+/// The signal whose frames, `hop` apart and times `window`, are nearest to `frames`. It starts after `margin`
+/// samples, and ends as many early unless it is cut or padded to `length`.
+fn synthesised(
+    frames: &Tensor,
+    window: &Tensor,
+    hop: usize,
+    margin: usize,
+    length: Option<usize>,
+) -> Result<Tensor> {
+    let (count, size) = (frames.size(-2)?, frames.size(-1)?);
+    if count == 0 || !(1..=size).contains(&hop) {
+        return refuse(format!("got {count} frames, {hop} apart; it takes one or more, 1 to {size} apart"));
+    }
+    let total = (count - 1) * hop + size;
+    let places = Tensor::arange(0, total, 1).unfold(0, size, hop).flatten(0, 1)?;
+    let overlapped = |x: Tensor| {
+        let silence = Tensor::zeros_with([&x.shape()[..x.dim() - 2], &[total]].concat(), &x);
+        silence.index_add(-1, &places, x.flatten(-2, -1))
+    };
+    let signal = overlapped(frames.mul(window)?).div(overlapped(window.square().expand([count, size])?));
+    let length = length.unwrap_or(total - 2 * margin);
+    let kept = length.min(total - margin);
+    signal.narrow(-1, margin as isize, kept).pad([0, length - kept])
+}
+
+/// Rolls each of `dims` by half of its size, forward or backward.
+fn shifted(x: &Tensor, dims: Dims, sign: isize) -> Result<Tensor> {
+    dims.iter().try_fold(x.clone(), |x, &dim| x.roll([sign * (x.size(dim)? / 2) as isize], [dim]))
 }
 
 fn last_dims(x: &Tensor, sizes: &[usize]) -> Dims {

@@ -118,11 +118,16 @@ table! {
         scales_w: Scale) =>
         resize(&this, output_size, all([scales_h, scales_w]), by(Bicubic, align_corners).antialias(true));
 
-    "grid_sampler grid_sampler_2d" (input, grid, interpolation_mode: GridSampleMode,
+    "grid_sampler grid_sampler_2d grid_sampler_3d" (input, grid, interpolation_mode: GridSampleMode,
         padding_mode: GridPadding, align_corners: bool) => {
         let options = GridSampleOptions { mode: interpolation_mode, padding_mode, align_corners };
         input.grid_sample_with(&grid, options)
     };
+    "affine_grid_generator" (theta, size: Shape, align_corners: bool) =>
+        affine_grid(&theta, &size, align_corners);
+    "max_unpool2d" (this, indices, output_size: Shape) => unpool(&this, &indices, &output_size);
+    "max_unpool3d" (this, indices, output_size: Shape, _stride: Value, _padding: Value) =>
+        unpool(&this, &indices, &output_size);
     "im2col" (this, kernel_size: Spatial, dilation: Spatial, padding: Spatial, stride: Spatial) =>
         this.im2col_with(kernel_size, PatchOptions { stride, padding, dilation });
     "col2im" (this, output_size: Spatial, kernel_size: Spatial, dilation: Spatial, padding: Spatial,
@@ -171,6 +176,34 @@ pub(super) fn convolution(
     let ConvTransposeOptions { stride, padding, dilation, groups, .. } = options;
     let options = ConvOptions { stride, padding: Padding::Sizes(padding), dilation, groups };
     input.conv("convolution", dims, weight, bias, &options)
+}
+
+/// Where the matrices `theta` take each pixel of images of `size`, with coordinates from -1 to 1.
+fn affine_grid(theta: &Tensor, size: &[usize], align_corners: bool) -> Result<Tensor> {
+    let (batch, sides) = match size {
+        [batch, _, sides @ ..] if theta.shape()[..] == [*batch, sides.len(), sides.len() + 1] => {
+            (*batch, sides)
+        }
+        _ => return refuse(format!("got {} for {size:?}; it takes [batch, dims, dims + 1]", theta.shape())),
+    };
+    let line = |&side: &usize| {
+        let end = if align_corners && side > 1 { 1.0 } else { 1.0 - 1.0 / side as f64 };
+        Tensor::linspace_with(-end, end, side, theta)
+    };
+    let mut coordinates = Tensor::meshgrid(&sides.iter().map(line).collect::<Result<Vec<_>>>()?)?;
+    coordinates.reverse();
+    coordinates.push(Tensor::ones_with(sides, theta)?);
+    let moved = Tensor::stack(&coordinates, -1).flatten(0, -2).matmul(&theta.transpose(1, 2)?);
+    moved.reshape([&[batch], sides, &[sides.len()]].concat()).contiguous()
+}
+
+fn unpool(x: &Tensor, indices: &Tensor, sides: &[usize]) -> Result<Tensor> {
+    let Some(outer) = x.dim().checked_sub(sides.len()).filter(|_| indices.shape() == x.shape()) else {
+        let got = format!("got {} and indices of {} for {sides:?}", x.shape(), indices.shape());
+        return refuse(format!("{got}; they need one shape, with as many dimensions or more"));
+    };
+    let (shape, flat) = ([&x.shape()[..outer], sides].concat(), |x: &Tensor| x.flatten(outer as isize, -1));
+    flat(&Tensor::zeros_with(&shape[..], x)?).scatter(-1, &flat(indices)?, flat(x)).reshape(shape)
 }
 
 fn by(mode: InterpolateMode, align_corners: bool) -> InterpolateOptions {

@@ -6,9 +6,13 @@ table! {
     "cat concat concatenate" (tensors: Vec<Tensor>, dim: isize = 0) => Tensor::cat(&tensors, dim);
     "stack" (tensors: Vec<Tensor>, dim: isize = 0) => Tensor::stack(&tensors, dim);
     "hstack" (tensors: Vec<Tensor>) => Tensor::hstack(&tensors);
-    "vstack" (tensors: Vec<Tensor>) => Tensor::vstack(&tensors);
+    "vstack row_stack" (tensors: Vec<Tensor>) => Tensor::vstack(&tensors);
     "dstack" (tensors: Vec<Tensor>) => Tensor::dstack(&tensors);
     "column_stack" (tensors: Vec<Tensor>) => Tensor::column_stack(&tensors);
+    "cartesian_prod" (tensors: Vec<Tensor>) => match Tensor::meshgrid(&tensors)? {
+        grids if grids.len() == 1 => grids[0].clone(),
+        grids => Tensor::stack(&grids, -1).flatten(0, -2)?,
+    };
 
     "flip" (this, dims: Dims) => this.flip(dims);
     "fliplr" (this) => this.flip(1);
@@ -55,11 +59,12 @@ table! {
     };
 
     "index_put _unsafe_index_put" (this, indices: Vec<TensorIndex>, values, accumulate: bool = false) =>
-        match fill_mask(&this, &indices, &values) {
-            _ if accumulate => this.index_accumulate(indices, values),
-            Some(mask) => mask.where_cond(values.to(&this), &this),
+        match Masked::of(&this, &indices).and_then(|masked| masked.put(&this, &values, accumulate)) {
+            Some(result) => result,
+            None if accumulate => this.index_accumulate(indices, values),
             None => this.index_put(indices, values),
         };
+    "masked_scatter" (this, mask, source) => this.masked_scatter(&mask, &source);
     "index_add" (this, dim: isize, index, source, alpha: Option<Scalar>) => match factor(alpha) {
         Some(alpha) => this.index_add(dim, &index, source.mul(alpha)),
         None => this.index_add(dim, &index, source),
@@ -113,17 +118,53 @@ pub(super) fn along(x: &Tensor, dim: Option<isize>) -> Result<Tensor> {
     if dim.is_some() { Ok(x.clone()) } else { x.reshape([-1]) }
 }
 
-/// For `x[:, mask] = values` with the same values at each place, the mask lined up with `x`. Choosing by it
-/// reads no values, and so can be traced.
-fn fill_mask(x: &Tensor, indices: &[TensorIndex], values: &Tensor) -> Option<Result<Tensor>> {
-    let mut tensors = indices.iter().enumerate().filter_map(|(at, index)| match index {
-        TensorIndex::Tensor(tensor) => Some((at, tensor)),
-        _ => None,
-    });
-    let (Some((at, mask)), None) = (tensors.next(), tensors.next()) else { return None };
-    let inner = x.shape().get(at..)?.strip_prefix(&mask.shape()[..])?;
-    let fits = mask.dtype() == DType::Bool && values.data.layout.expand(&inner.into()).is_some();
-    fits.then(|| mask.reshape([&mask.shape()[..], &vec![1; inner.len()]].concat()))
+/// An index such as `[:, mask]`, with one tensor, which is a mask that fits.
+struct Masked<'a> {
+    mask: &'a Tensor,
+    /// The sizes before those of the mask, and after them.
+    outer: &'a [usize],
+    inner: &'a [usize],
+}
+
+impl<'a> Masked<'a> {
+    fn of(x: &'a Tensor, indices: &'a [TensorIndex]) -> Option<Masked<'a>> {
+        let mut tensors = indices.iter().enumerate().filter_map(|(at, index)| match index {
+            TensorIndex::Tensor(tensor) => Some((at, tensor)),
+            _ => None,
+        });
+        let (Some((at, mask)), None) = (tensors.next(), tensors.next()) else { return None };
+        let (outer, rest) = x.shape().split_at_checked(at)?;
+        let inner = rest.strip_prefix(&mask.shape()[..])?;
+        (mask.dtype() == DType::Bool).then_some(Masked { mask, outer, inner })
+    }
+
+    /// `x` with `values` put here, in a way that does not count the mask and so can be traced.
+    fn put(&self, x: &Tensor, values: &Tensor, accumulate: bool) -> Option<Result<Tensor>> {
+        let (outer, inner) = (self.outer, self.inner);
+        let shared = Shape::from([outer, &[1], inner].concat());
+        if values.data.layout.expand(&shared).is_none() {
+            let count = *values.shape().iter().rev().nth(inner.len())?;
+            return self.mask.is_placeholder().then(|| self.put_each(x, values, count, accumulate));
+        }
+        let choose = || {
+            let lined_up = [outer, &vec![1; self.mask.dim()], inner].concat();
+            let values = values.to(x).expand(&shared).reshape(lined_up)?;
+            let mask = self.mask.reshape([&self.mask.shape()[..], &vec![1; inner.len()]].concat());
+            mask.where_cond(if accumulate { x.add(values)? } else { values }, x)
+        };
+        Some(choose())
+    }
+
+    /// The values say how many places there must be. With any other number the positions are out of range, so
+    /// that a plan fails as well.
+    fn put_each(&self, x: &Tensor, values: &Tensor, count: usize, accumulate: bool) -> Result<Tensor> {
+        let (mask, all) = (self.mask.flatten(0, -1)?, self.mask.numel());
+        let positions = mask.nonzero_static(count).squeeze_dim(1).masked_fill(&mask.sum().ne(count)?, all)?;
+        let flat = x.reshape([self.outer, &[all], self.inner].concat())?;
+        let index = flat.entries_at("", self.outer.len() as isize, positions.into())?;
+        if accumulate { flat.index_accumulate(index, values) } else { flat.index_put(index, values) }
+            .reshape(x.shape())
+    }
 }
 
 /// The options change the gradient alone.

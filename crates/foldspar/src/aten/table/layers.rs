@@ -1,4 +1,4 @@
-//! Normalisations, recurrent layers and losses.
+//! Normalisations, recurrent and transformer layers, and losses.
 
 use super::*;
 use crate::nn::recurrent::{Kind, Nonlinearity, Sequence, run_cell, run_layers};
@@ -88,6 +88,30 @@ table! {
     "rnn_relu_cell" (input, hx, w_ih, w_hh, b_ih: Maybe, b_hh: Maybe) =>
         run_cell(Kind::Plain(Nonlinearity::Relu), &input, vec![hx], [w_ih, w_hh], [b_ih, b_hh])?.remove(0);
 
+    // `torch.nn` takes these two short cuts in a strict export with gradients off.
+    "_native_multi_head_attention" (query, key, value, _embed_dim: Value, num_head: isize, qkv_weight, qkv_bias,
+        proj_weight, proj_bias, mask: Maybe, need_weights: bool = true, average_attn_weights: bool = true,
+        mask_type: Option<i64>) => {
+        let hidden = hidden_keys(mask, mask_type)?;
+        let (mixed, weights) = attend([&query, &key, &value], num_head, [&qkv_weight, &qkv_bias], hidden)?;
+        let weights = if average_attn_weights { weights.mean_dim(1, false)? } else { weights };
+        (Some(mixed.linear(&proj_weight, Some(&proj_bias))?), need_weights.then_some(weights))
+    };
+    "_transformer_encoder_layer_fwd" (src, _embed_dim: Value, num_heads: isize, qkv_weight, qkv_bias,
+        proj_weight, proj_bias, use_gelu: bool, norm_first: bool, eps: f64, norm_weight_1, norm_bias_1,
+        norm_weight_2, norm_bias_2, ffn_weight_1, ffn_bias_1, ffn_weight_2, ffn_bias_2, mask: Maybe,
+        mask_type: Option<i64>) => {
+        let hidden = hidden_keys(mask, mask_type)?;
+        let x = residual(&src, [&norm_weight_1, &norm_bias_1], eps, norm_first, |x| {
+            let (mixed, _) = attend([x; 3], num_heads, [&qkv_weight, &qkv_bias], hidden)?;
+            mixed.linear(&proj_weight, Some(&proj_bias))
+        })?;
+        residual(&x, [&norm_weight_2, &norm_bias_2], eps, norm_first, |x| {
+            let wide = x.linear(&ffn_weight_1, Some(&ffn_bias_1));
+            if use_gelu { wide.gelu() } else { wide.relu() }.linear(&ffn_weight_2, Some(&ffn_bias_2))
+        })
+    };
+
     "cross_entropy_loss" (this, target, weight: Maybe, reduction: Reduction, ignore_index: i64 = -100,
         label_smoothing: f64 = 0.0) =>
         this.cross_entropy(&target, ClassLossOptions { reduction, weight, ignore_index, label_smoothing });
@@ -130,6 +154,47 @@ readers! {
         Value::Int(1) | Value::None => Reduction::Mean,
         Value::Int(2) => Reduction::Sum,
     }
+}
+
+/// Where `mask` is not zero, lined up with the scores. Type 1 has a row for each sample, not for each query.
+fn hidden_keys(mask: Maybe, kind: Option<i64>) -> Result<Maybe> {
+    mask.map(|mask| if kind == Some(1) { mask.ne(0).unsqueeze(1).unsqueeze(1) } else { mask.ne(0) })
+        .transpose()
+}
+
+/// Attention over `[batch, tokens, width]` up to its last projection, and the weights of each head.
+fn attend(
+    inputs: [&Tensor; 3],
+    heads: isize,
+    [weight, bias]: [&Tensor; 2],
+    hidden: Maybe,
+) -> Result<(Tensor, Tensor)> {
+    let third = |packed: &Tensor, at: usize| packed.unflatten(0, [3, -1]).select(0, at as isize);
+    let project = |at: usize| {
+        inputs[at]
+            .linear(&third(weight, at)?, Some(&third(bias, at)?))
+            .unflatten(2, [heads, -1])
+            .transpose(1, 2)
+    };
+    let queries = project(0)?;
+    let scores = queries.div((queries.size(3)? as f64).sqrt()).matmul(&project(1).transpose(2, 3)?)?;
+    let weights = hidden
+        .iter()
+        .try_fold(scores, |all, hidden| all.masked_fill(hidden, f64::NEG_INFINITY))
+        .softmax(3)?;
+    Ok((weights.matmul(&project(2)?).transpose(1, 2).flatten(2, 3)?, weights))
+}
+
+/// `x` plus its `branch`, with a layer norm before the branch or after the sum.
+fn residual(
+    x: &Tensor,
+    [weight, bias]: [&Tensor; 2],
+    eps: f64,
+    norm_first: bool,
+    branch: impl FnOnce(&Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
+    let norm = |x: &Tensor| x.layer_norm(weight.shape(), Some(weight), Some(bias), eps);
+    if norm_first { x.add(branch(&norm(x)?)) } else { norm(&x.add(branch(x))?) }
 }
 
 /// `output`, then the mean of `input` along `dims` and the reciprocal of its deviation. A plan drops the two

@@ -9,6 +9,8 @@ table! {
     "sym_storage_offset" (this: Handle) => views::storage_offset(&this);
     "sym_is_contiguous" (this, memory_format: MemoryFormat = MemoryFormat::Contiguous) =>
         this.is_contiguous_in(memory_format);
+    "_shape_as_tensor" (this) =>
+        Tensor::from_vec([this.dim()], this.shape().iter().map(|&size| size as i64).collect());
     "_assert_scalar" (this: bool, assert_msg: String) => require(this, || assert_msg);
     "sym_constrain_range" (size: i64, min: i64 = i64::MIN, max: i64 = i64::MAX) => within(size, min, max);
     "sym_constrain_range_for_size" (size: i64, min: i64 = 0, max: i64 = i64::MAX) => within(size, min, max);

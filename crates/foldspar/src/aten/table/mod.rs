@@ -2,6 +2,7 @@
 //!
 //! A row reads `"name.overload other_name" (parameters) => result;`, with no `aten.` and no `.default`.
 //!
+//! - An operator outside `aten` is written in full, as `library::name.overload`.
 //! - Parameters have the schema's names and order. `this` is the schema's `self`.
 //! - One with no type is a `Tensor`. `= value` gives a default, and an `Option` needs none.
 //! - One that starts with `_` is accepted and has no effect.
@@ -59,6 +60,8 @@ mod fourier;
 mod image;
 mod indexing;
 mod layers;
+mod libraries;
+mod linalg;
 mod metadata;
 mod products;
 mod reading;
@@ -74,6 +77,8 @@ pub(super) fn rows() -> impl Iterator<Item = &'static Row> {
         image::ROWS,
         indexing::ROWS,
         layers::ROWS,
+        libraries::ROWS,
+        linalg::ROWS,
         metadata::ROWS,
         products::ROWS,
         reading::ROWS,
@@ -128,7 +133,9 @@ impl Row {
     }
 
     pub fn reads_values(&self) -> bool {
-        reading::ROWS.as_ptr_range().contains(&std::ptr::from_ref(self))
+        [reading::ROWS, libraries::ROWS, linalg::ROWS]
+            .iter()
+            .any(|rows| rows.as_ptr_range().contains(&std::ptr::from_ref(self)))
     }
 
     /// The names of the parameters, in the schema's order.

@@ -3,20 +3,24 @@
 use super::*;
 
 table! {
-    "matmul" (this, other) => this.matmul(&other);
+    "matmul linalg_matmul" (this, other) => this.matmul(&other);
     "mm" (this, mat2) => this.mm(&mat2);
     "bmm" (this, mat2) => this.bmm(&mat2);
     "mv" (this, vec) => this.mv(&vec);
     "dot" (this, tensor) => this.dot(&tensor);
     "vdot" (this, other) => this.vdot(&other);
     "inner" (this, other) => this.inner(&other);
-    "outer" (this, vec2) => this.outer(&vec2);
+    "outer ger" (this, vec2) => this.outer(&vec2);
     "kron" (this, other) => this.kron(&other);
     "linear" (input, weight, bias: Option<Tensor>) => input.linear(&weight, bias.as_ref());
     "addmm" (this, mat1, mat2, beta: f64 = 1.0, alpha: f64 = 1.0) =>
         this.addmm_with(&mat1, &mat2, AddmmOptions { beta, alpha });
     "baddbmm" (this, batch1, batch2, beta: f64 = 1.0, alpha: f64 = 1.0) =>
         this.baddbmm_with(&batch1, &batch2, AddmmOptions { beta, alpha });
+    "addbmm" (this, batch1, batch2, beta: f64 = 1.0, alpha: f64 = 1.0) => {
+        let (rows, columns) = (batch1.transpose(0, 1).flatten(1, 2)?, batch2.flatten(0, 1)?);
+        this.addmm_with(&rows, &columns, AddmmOptions { beta, alpha })
+    };
     "addmv" (this, mat, vec, beta: f64 = 1.0, alpha: f64 = 1.0) =>
         this.unsqueeze(-1).addmm_with(&mat, &vec.unsqueeze(1)?, AddmmOptions { beta, alpha }).squeeze_dim(1);
     "addr" (this, vec1, vec2, beta: f64 = 1.0, alpha: f64 = 1.0) =>
@@ -29,6 +33,11 @@ table! {
     "tensordot" (this, other, dims_self: Dims, dims_other: Dims) =>
         this.tensordot(&other, dims_self, dims_other);
     "linalg_cross" (this, other, dim: isize = -1) => this.cross(&other, dim);
+    "cross" (this, other, dim: Option<isize>) => {
+        let first_of_three = this.shape().iter().position(|&size| size == 3).unwrap_or(0);
+        this.cross(&other, dim.unwrap_or(first_of_three as isize))
+    };
+    "linalg_vecdot" (x, y, dim: isize = -1) => x.conj().mul(y).sum_dim(dim, false);
     "matrix_power linalg_matrix_power" (this, n: u32) => this.matrix_power(n);
     "scaled_dot_product_attention" (query, key, value, attn_mask: Option<Tensor>, dropout_p: f64 = 0.0,
         is_causal: bool = false, scale: Option<f64>, enable_gqa: bool = false) => {

@@ -21,7 +21,17 @@ table! {
     "nonzero_numpy" (this) => this.at_least_1d().nonzero().unbind(1);
     "where" (condition) => condition.at_least_1d().nonzero().unbind(1);
     "masked_select" (this, mask) => this.masked_select(&mask);
-    "masked_scatter" (this, mask, source) => this.masked_scatter(&mask, &source);
+    "view.dtype" (this: Handle, dtype: DType) =>
+        this.view(move |x| reinterpreted(x, dtype), |old, new| reinterpreted(new, old.dtype()));
+    "_grouped_mm" (this, mat2, offs: Option<Tensor>, bias: Option<Tensor>, out_dtype: Option<DType>) =>
+        match (offs, bias) {
+            (_, Some(_)) => refuse("argument `bias`: got a tensor; add it to the result instead"),
+            (Some(ends), None) => grouped_product(&this, &mat2, &ends),
+            (None, None) => this.bmm(&mat2),
+        }.to(out_dtype.unwrap_or(this.dtype()));
+    "quantile quantile.scalar" (this, q: Term, dim: Option<isize>, keepdim: bool = false,
+        interpolation: QuantileMethod = QuantileMethod::Linear) =>
+        this.quantile_with(q, QuantileOptions { dim, keepdim, interpolation, ignore_nan: false }).contiguous();
     "repeat_interleave.Tensor" (repeats, _output_size: Value) =>
         Tensor::arange_with(0, repeats.numel(), 1, &repeats).repeat_interleave(&repeats, 0);
     "repeat_interleave.self_Tensor" (this, repeats, dim: Option<isize>, _output_size: Value) =>
@@ -42,6 +52,8 @@ table! {
         this.multinomial(num_samples, replacement);
     "_unique2" (this, _sorted: Value, _return_inverse: Value, _return_counts: Value) =>
         unique(&this, UniqueOptions::new());
+    "unique_dim" (this, dim: isize, _sorted: Value, _return_inverse: Value, _return_counts: Value) =>
+        unique(&this, UniqueOptions::new().dim(dim));
     "unique_consecutive" (this, _return_inverse: Value, _return_counts: Value, dim: Option<isize>) =>
         unique(&this, UniqueOptions { dim, consecutive: true });
     "_embedding_bag _embedding_bag_forward_only embedding_bag" (weight, indices, offsets,
@@ -62,11 +74,58 @@ table! {
 }
 
 readers! {
+    QuantileMethod, "\"linear\", \"lower\", \"higher\", \"nearest\" or \"midpoint\"" {
+        Value::Str(how) if how == "linear" => QuantileMethod::Linear,
+        Value::Str(how) if how == "lower" => QuantileMethod::Lower,
+        Value::Str(how) if how == "higher" => QuantileMethod::Higher,
+        Value::Str(how) if how == "nearest" => QuantileMethod::Nearest,
+        Value::Str(how) if how == "midpoint" => QuantileMethod::Midpoint,
+    }
     BagMode, "0 (sum), 1 (mean) or 2 (max)" {
         Value::Int(0) => BagMode::Sum,
         Value::Int(1) => BagMode::Mean,
         Value::Int(2) => BagMode::Max,
     }
+}
+
+/// The bytes of each row of `x`, read as `dtype`.
+fn reinterpreted(x: &Tensor, dtype: DType) -> Result<Tensor> {
+    if dtype == DType::Bool {
+        // A byte that is neither 0 nor 1 is no valid bool.
+        return reinterpreted(x, DType::U8).ne(0);
+    }
+    let (from, to) = (x.element_size(), dtype.element_size());
+    let shape = match x.shape().last() {
+        _ if from == to => x.shape().clone(),
+        Some(last) if (last * from).is_multiple_of(to) => x.shape().with(x.dim() - 1, last * from / to),
+        _ => {
+            return refuse(format!("got {} {}; its rows must be whole {dtype} values", x.dtype(), x.shape()));
+        }
+    };
+    // The copy starts its own memory, which is aligned for any type.
+    let bytes =
+        x.readable("")?.detach().to(TensorOptions { copy: true, ..MemoryFormat::Contiguous.into() })?;
+    Tensor::within(bytes.data.storage.clone(), foldspar_core::Layout::contiguous(shape), dtype)
+}
+
+/// The rows of `x` up to each of `ends` times the next of `matrices`, as in a mixture of experts. Rows after the
+/// last end give zeros.
+pub(super) fn grouped_product(x: &Tensor, matrices: &Tensor, ends: &Tensor) -> Result<Tensor> {
+    let bounds = [vec![0], ends.to(DType::I64)?.to_vec::<i64>()?].concat();
+    if (x.dim(), matrices.dim()) != (2, 3) || matrices.size(0)? != ends.numel() || !bounds.is_sorted() {
+        let got = format!("got {}, {} and {} offsets", x.shape(), matrices.shape(), ends.numel());
+        return refuse(format!(
+            "{got}; it takes rows, a stack of matrices, and a rising offset for each matrix"
+        ));
+    }
+    let mut parts = Vec::new();
+    for (group, bounds) in (0..).zip(bounds.windows(2)).filter(|(_, bounds)| bounds[0] < bounds[1]) {
+        let rows = x.narrow(0, bounds[0] as isize, (bounds[1] - bounds[0]) as usize);
+        parts.push(rows.mm(&matrices.select(0, group)?)?);
+    }
+    let spare = x.size(0)? - bounds[ends.numel()] as usize;
+    parts.push(Tensor::zeros_with([spare, matrices.size(2)?], x)?);
+    Tensor::cat(&parts, 0)
 }
 
 /// The other results of an embedding bag serve only PyTorch's own backward operator.

@@ -17,7 +17,7 @@ table! {
     "nanmean" (this, dim: Dims = vec![], keepdim: bool = false, dtype: Option<DType>) =>
         typed(&this, dtype, |x| x.nanmean_dim(dim, keepdim));
     "sum_to_size" (this, size: Shape) => this.sum_to_size(size);
-    "logsumexp" (this, dim: Dims, keepdim: bool = false) => this.logsumexp(dim, keepdim);
+    "logsumexp special_logsumexp" (this, dim: Dims, keepdim: bool = false) => this.logsumexp(dim, keepdim);
     "count_nonzero count_nonzero.dim_IntList" (this, dim: Dims = vec![]) =>
         this.count_nonzero_dim(dim, false);
     "trace" (this) => this.trace();
@@ -48,6 +48,8 @@ table! {
 
     "var" (this, unbiased: f64 = 1.0) => this.var_with([], spread(unbiased, false));
     "std" (this, unbiased: f64 = 1.0) => this.std_with([], spread(unbiased, false));
+    "var_mean" (this, unbiased: f64 = 1.0) => this.var_mean([], spread(unbiased, false));
+    "std_mean" (this, unbiased: f64 = 1.0) => this.std_mean([], spread(unbiased, false));
     "var.dim" (this, dim: Dims = vec![], unbiased: f64 = 1.0, keepdim: bool = false) =>
         this.var_with(dim, spread(unbiased, keepdim));
     "std.dim" (this, dim: Dims = vec![], unbiased: f64 = 1.0, keepdim: bool = false) =>
@@ -71,17 +73,26 @@ table! {
     "norm.Scalar" (this, p: f64 = 2.0) => this.norm_dim(p, [], false);
     "norm.ScalarOpt_dim" (this, p: f64 = 2.0, dim: Dims, keepdim: bool = false) =>
         this.norm_dim(p, dim, keepdim);
+    "frobenius_norm.dim" (this, dim: Dims, keepdim: bool = false) => this.norm_dim(2.0, dim, keepdim);
     "linalg_norm" (this, ord: Option<f64>, dim: Dims = vec![], keepdim: bool = false, dtype: Option<DType>) =>
-        match (ord, if dim.is_empty() { this.dim() } else { dim.len() }) {
-            (Some(ord), 2..) =>
-            refuse(format!("got the matrix norm of order {ord}; only vectors take an `ord`")),
-            _ => this.to(dtype.unwrap_or(this.dtype())).norm_dim(ord.unwrap_or(2.0), dim, keepdim),
+        match (this.to(dtype.unwrap_or(this.dtype()))?, ord, &dim[..]) {
+            (x, Some(ord), [_, _]) => matrix_norm(&x, ord, &dim, keepdim),
+            (x, Some(ord), []) if x.dim() > 1 => matrix_norm(&x, ord, &[0, 1], keepdim),
+            (x, ..) => x.norm_dim(ord.unwrap_or(2.0), dim, keepdim),
         };
+    "linalg_matrix_norm" (this, ord: f64, dim: Dims = vec![-2, -1], keepdim: bool = false,
+        dtype: Option<DType>) =>
+        matrix_norm(&this.to(dtype.unwrap_or(this.dtype()))?, ord, &dim, keepdim);
+    "linalg_matrix_norm.str_ord linalg_norm.ord_str" (this, _ord: Frobenius, dim: Dims = vec![-2, -1],
+        keepdim: bool = false, dtype: Option<DType>) =>
+        this.to(dtype.unwrap_or(this.dtype())).norm_dim(2.0, dim, keepdim);
     "dist" (this, other, p: f64 = 2.0) => this.dist(&other, p);
     "renorm" (this, p: f64, dim: isize, maxnorm: f64) => this.renorm(p, dim, maxnorm);
 
-    "softmax.int" (this, dim: isize, dtype: Option<DType>) => typed(&this, dtype, |x| x.softmax(dim));
-    "log_softmax.int" (this, dim: isize, dtype: Option<DType>) => typed(&this, dtype, |x| x.log_softmax(dim));
+    "softmax.int special_softmax" (this, dim: isize, dtype: Option<DType>) =>
+        typed(&this, dtype, |x| x.softmax(dim));
+    "log_softmax.int special_log_softmax" (this, dim: isize, dtype: Option<DType>) =>
+        typed(&this, dtype, |x| x.log_softmax(dim));
     "_softmax" (this, dim: isize, half_to_float: bool) =>
         typed(&this, half_to_float.then_some(DType::F32), |x| x.softmax(dim));
     "_log_softmax" (this, dim: isize, half_to_float: bool) =>
@@ -108,6 +119,7 @@ table! {
     "argsort" (this, dim: isize = -1, descending: bool = false) => this.argsort(dim, descending);
     "argsort.stable" (this, _stable: Value, dim: isize = -1, descending: bool = false) =>
         this.argsort(dim, descending);
+    "msort" (this) => this.sort(0, false)?.0;
     "topk" (this, k: usize, dim: isize = -1, largest: bool = true, _sorted: Value) =>
         this.topk(k, dim, largest);
     "kthvalue" (this, k: usize, dim: isize = -1, keepdim: bool = false) => this.kthvalue(k, dim, keepdim);
@@ -133,7 +145,14 @@ table! {
 /// Whether it is the right.
 struct Side(bool);
 
+/// The one matrix norm with a name that needs no singular values.
+struct Frobenius;
+
 readers! {
+    Frobenius, "\"fro\"" {
+        Value::None => Frobenius,
+        Value::Str(name) if name == "fro" => Frobenius,
+    }
     Side, "\"left\" or \"right\"" {
         Value::Str(side) if side == "left" || side == "right" => Side(side == "right"),
     }
@@ -145,6 +164,18 @@ fn typed(x: &Tensor, dtype: Option<DType>, op: impl FnOnce(&Tensor) -> Result<Te
         Some(dtype) => op(&x.to(dtype)?).to(dtype),
         None => op(x),
     }
+}
+
+/// The largest or least sum of magnitudes, among the columns for an `ord` of ±1 and among the rows for ±∞.
+fn matrix_norm(x: &Tensor, ord: f64, dims: &[isize], keepdim: bool) -> Result<Tensor> {
+    let ((&[within, across], 1.0) | (&[across, within], f64::INFINITY)) = (dims, ord.abs()) else {
+        return refuse(format!(
+            "got the order {ord} along {dims:?}; it takes ±1 or ±inf, and two dimensions"
+        ));
+    };
+    let sums = x.norm_dim(1.0, within, true);
+    let norms = if ord > 0.0 { sums.amax(across, true) } else { sums.amin(across, true) };
+    if keepdim { norms } else { norms.squeeze_dim(dims) }
 }
 
 /// PyTorch answers in bytes about bytes.

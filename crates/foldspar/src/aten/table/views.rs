@@ -24,6 +24,10 @@ table! {
     "reshape_as" (this: Handle, other: Sizes) => view_or_copy(&this, move |x| x.reshape(&other.0));
     "flatten.using_ints" (this: Handle, start_dim: isize = 0, end_dim: isize = -1) =>
         view_or_copy(&this, move |x| x.flatten(start_dim, end_dim));
+    "atleast_1d" (this: Handle) => reshaping(&this, Tensor::at_least_1d);
+    "atleast_2d" (this: Handle) => reshaping(&this, at_least_2d);
+    "atleast_3d" (this: Handle) =>
+        reshaping(&this, |x| if x.dim() < 3 { at_least_2d(x).unsqueeze(-1) } else { Ok(x.clone()) });
     "ravel" (this: Handle) =>
         reshaping(&convert(this, MemoryFormat::Contiguous.into())?, |x| x.reshape([-1]));
 
@@ -81,6 +85,8 @@ table! {
         meshgrid(&tensors, indexing.0);
     "diagonal" (this: Handle, offset: isize = 0, dim1: isize = 0, dim2: isize = 1) =>
         this.pick(move |x| x.diagonal(offset, dim1, dim2));
+    "linalg_diagonal" (A: Handle, offset: isize = 0, dim1: isize = -2, dim2: isize = -1) =>
+        A.pick(move |x| x.diagonal(offset, dim1, dim2));
     "unfold" (this: Handle, dimension: isize, size: usize, step: usize) =>
         this.pick(move |x| x.unfold(dimension, size, step));
     "as_strided" (this: Handle, size: Shape, stride: Vec<usize>, storage_offset: Option<usize>) =>
@@ -127,6 +133,10 @@ readers! {
 
 fn reshaping(this: &Handle, read: impl Read) -> Result<Handle> {
     this.view(read, |old, new| new.reshape(old.shape()))
+}
+
+fn at_least_2d(x: &Tensor) -> Result<Tensor> {
+    if x.dim() < 2 { x.reshape([1, x.numel()]) } else { Ok(x.clone()) }
 }
 
 /// A view if the strides allow, as in PyTorch.

@@ -146,6 +146,23 @@ fn a_registered_operator_can_write_and_is_compiled_and_differentiated() -> Resul
 }
 
 #[test]
+fn a_compiled_write_under_a_mask_fails_unless_there_are_values_for_each_place() -> Result<()> {
+    let put = compile(|[x, values]| {
+        let (indices, values) = (vec![x.gt(0)?].into(), values.clone().into());
+        on("index_put", &Handle::new(x.clone()), &[("indices", indices), ("values", values)])?.get()
+    });
+    let scatter = compile(|[x, values]| x.masked_scatter(&x.gt(0)?, values));
+    let values = Tensor::new([2], [7, 8])?;
+    let [one, two, three] = [[0, 1, 0], [1, 0, 1], [1, 1, 1]].map(|x| Tensor::new([3], x).unwrap());
+    assert_eq!(put.call([&two, &values])?[0], [7, 0, 8]);
+    assert_eq!(scatter.call([&one, &values])?[0], [0, 7, 0]);
+    for failure in [put.call([&one, &values]), put.call([&three, &values]), scatter.call([&three, &values])] {
+        assert_error(failure, ErrorKind::Index, &["out of range"]);
+    }
+    Ok(())
+}
+
+#[test]
 fn errors_name_the_operator_and_the_argument() -> Result<()> {
     use ErrorKind::{DType as Type, Index, Shape, Value as Bad};
     let text = |text: &str| Value::Str(text.into());

@@ -39,7 +39,7 @@ def rows(file: Path) -> list[str]:
 
 
 listed = {name for file in TABLE.glob("*.rs") for name in rows(file)}
-reading = set(rows(TABLE / "reading.rs"))
+reading = {*rows(TABLE / "reading.rs"), *rows(TABLE / "linalg.rs")}
 found: dict[str, list[Arguments]] = defaultdict(list)
 
 
@@ -118,17 +118,18 @@ def excuse(name: str, arguments: Arguments, want: Any) -> None:
     elif "unique" in name:
         for at, flag in (1, "return_inverse"), (2, "return_counts"):
             want[at] = want[at] if arguments.get(flag) else "anything"
+    elif name in ("_linalg_det", "_linalg_slogdet", "_linalg_solve_ex"):
+        factors = 2 if name == "_linalg_slogdet" else 1
+        want[factors : factors + 2] = ["anything"] * 2
     elif name == "einsum":
         want["strided"] = True
 
 
 def counts_a_mask(arguments: Arguments) -> bool:
-    """Whether an index holds a mask, other than one alone under which a single row or number is put."""
+    """Whether an index holds a mask, other than one alone under which values are put."""
     indices = list(tensors(arguments.get("indices")))
-    values = arguments.get("values")
-    is_fill = values is not None and len(indices) == 1 and not arguments.get("accumulate")
-    is_fill = is_fill and (values.dim() == 0 or values.dim() == 1 and arguments["self"].dim() > 3)
-    return not is_fill and any(index.dtype == torch.bool for index in indices)
+    is_put = "values" in arguments and len(indices) == 1
+    return not is_put and any(index.dtype == torch.bool for index in indices)
 
 
 def record(name: str, arguments: Arguments) -> dict[str, Any]:
@@ -161,6 +162,11 @@ def is_refused(name: str, arguments: Arguments) -> bool:
             return arguments["index"].dtype == torch.uint8
         case "matrix_power" | "linalg_matrix_power":
             return arguments["n"] < 0
+        case "linalg_norm" | "linalg_matrix_norm":
+            is_matrix = "matrix" in name or len(arguments.get("dim") or first.shape) == 2
+            return is_matrix and arguments.get("ord") in (2, -2)
+        case "linalg_norm.ord_str" | "linalg_matrix_norm.str_ord":
+            return arguments.get("ord") == "nuc"
         case "tensordot":
             pairs = zip(arguments["dims_self"], arguments["dims_other"], strict=True)
             return any(first.shape[a] != arguments["other"].shape[b] for a, b in pairs)
