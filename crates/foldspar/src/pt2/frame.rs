@@ -1,6 +1,7 @@
 //! Runs the nodes of a graph one by one, on tensors or on the placeholders of a trace.
 
 use super::graph::{Action, Autocast, Graph, Node, Operand, Slot};
+use super::higher_order::on_copies;
 use crate::aten::Value;
 use crate::autograd::with_grad_enabled;
 use crate::nn::Param;
@@ -65,12 +66,12 @@ impl<'a> Frame<'a> {
 
     fn step(&mut self, node: &Node) -> Result<()> {
         let mut values = self.evaluate_all(node.operands.iter().map(|(_, operand)| operand))?;
+        let names = node.operands.iter().map(|(name, _)| name.as_str());
         let results = match &node.action {
             Action::Operator(operator, autocast) => {
                 if let Some(autocast) = autocast {
                     values = autocast.apply(values)?;
                 }
-                let names = node.operands.iter().map(|(name, _)| name.as_str());
                 vec![operator.call(&names.zip(values).collect::<Vec<_>>())?]
             }
             Action::Arithmetic(function) => {
@@ -87,6 +88,8 @@ impl<'a> Frame<'a> {
                 self.call(if is_true(condition)? { yes } else { no }, operands.to_vec())?
             }
             Action::WhileLoop(graphs) => self.repeat(graphs, values)?,
+            Action::Sweep(kind, body) => self.sweep(*kind, body, &values)?,
+            Action::OnCopies(operator) => on_copies(operator, &names.zip(values).collect::<Vec<_>>())?,
             Action::Missing => return Err(corrupt("its operator is missing")),
         };
         self.keep(&node.results, results)
@@ -105,23 +108,11 @@ impl<'a> Frame<'a> {
         Ok(())
     }
 
-    fn call(&self, graph: &Graph, arguments: Vec<Value>) -> Result<Vec<Value>> {
+    pub fn call(&self, graph: &Graph, arguments: Vec<Value>) -> Result<Vec<Value>> {
         let mut frame = Frame::new(graph, &[], self.may_record);
         frame.keep(&graph.inputs, arguments)?;
         frame.run(&graph.nodes)?;
         frame.evaluate_all(&graph.outputs)
-    }
-
-    /// `values` is the list that the loop carries, and a list that each round also gets.
-    fn repeat(&self, [condition, body]: &[Graph; 2], mut values: Vec<Value>) -> Result<Vec<Value>> {
-        if values.len() != 2 {
-            return Err(corrupt("a loop takes two lists"));
-        }
-        while is_true(self.call(condition, values.clone())?.first().unwrap_or(&Value::None))? {
-            values[0] = Value::List(self.call(body, values.clone())?);
-        }
-        values.truncate(1);
-        Ok(values)
     }
 }
 
@@ -143,7 +134,7 @@ impl Autocast {
     }
 }
 
-fn flattened(values: Vec<Value>) -> Vec<Value> {
+pub(super) fn flattened(values: Vec<Value>) -> Vec<Value> {
     let mut flat = Vec::with_capacity(values.len());
     for value in values {
         match value {
@@ -154,7 +145,7 @@ fn flattened(values: Vec<Value>) -> Vec<Value> {
     flat
 }
 
-fn is_true(value: &Value) -> Result<bool> {
+pub(super) fn is_true(value: &Value) -> Result<bool> {
     match value {
         Value::Tensor(handle) => handle.get()?.is_nonzero(),
         other => Ok(number(other)?.to()),
@@ -174,6 +165,6 @@ pub(super) fn tensor(value: &Value) -> Result<Tensor> {
     }
 }
 
-fn corrupt(cause: &str) -> Error {
+pub(super) fn corrupt(cause: &str) -> Error {
     Error::format("graph", format!("corrupt: {cause}"))
 }

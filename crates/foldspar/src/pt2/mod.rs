@@ -17,9 +17,12 @@
 
 mod archive;
 mod arithmetic;
+mod build;
+mod cuts;
 mod expression;
 mod frame;
 mod graph;
+mod higher_order;
 mod schema;
 mod signature;
 mod stages;
@@ -30,9 +33,10 @@ use std::fmt;
 use std::path::Path;
 
 use archive::Package;
+use build::Census;
 use expression::Expression;
 use frame::Frame;
-use graph::{Census, Graph, Slot};
+use graph::{Graph, Slot};
 use schema::{InputSpec, OutputSpec};
 pub use signature::{Port, Size};
 use signature::{Ports, Signature};

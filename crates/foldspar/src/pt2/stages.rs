@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::cuts;
 use super::frame::{self, Frame};
 use super::graph::{Graph, Node, Operand, Slot};
 use crate::aten::Value;
@@ -32,7 +33,7 @@ impl Stages {
         let outputs = graph.outputs.iter().flat_map(Operand::leaves).filter_map(Operand::slot);
         let mut live: BTreeSet<Slot> = outputs.filter(plain).collect();
         let mut stages = Vec::new();
-        for range in ranges(&graph.nodes).into_iter().rev() {
+        for (range, is_eager) in cuts::ranges(graph, cells).into_iter().rev() {
             let nodes = &graph.nodes[range.clone()];
             let made: BTreeSet<Slot> =
                 nodes.iter().flat_map(|node| &node.results).flatten().copied().collect();
@@ -43,7 +44,7 @@ impl Stages {
             let changed = made.iter().chain(takes.iter().filter(|_| may_change));
             let gives = changed.copied().filter(|slot| live.contains(slot)).collect();
             live.extend(&takes);
-            let is_eager = nodes.iter().any(|node| node.is_dynamic).into();
+            let is_eager = is_eager.into();
             stages.push(Stage { nodes: range, takes: takes.into_iter().collect(), gives, is_eager });
         }
         stages.reverse();
@@ -64,22 +65,6 @@ impl Stages {
         }
         Ok(())
     }
-}
-
-/// The runs of nodes that are all dynamic or all not. Aliases do not outlive a plan, so the first run reaches at
-/// least to the last write.
-fn ranges(nodes: &[Node]) -> Vec<Range<usize>> {
-    let first_end = nodes.iter().rposition(|node| node.writes).map_or(0, |last| last + 1);
-    let mut ranges: Vec<(Range<usize>, bool)> = Vec::new();
-    for (at, node) in nodes.iter().enumerate() {
-        match ranges.last_mut() {
-            Some((range, is_dynamic)) if at < first_end || *is_dynamic == node.is_dynamic => {
-                (range.end, *is_dynamic) = (at + 1, *is_dynamic || node.is_dynamic);
-            }
-            _ => ranges.push((at..at + 1, node.is_dynamic)),
-        }
-    }
-    ranges.into_iter().map(|(range, _)| range).collect()
 }
 
 impl Stage {

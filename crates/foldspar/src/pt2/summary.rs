@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::Port;
-use super::graph::Census;
+use super::build::Census;
 use super::weights::Weights;
 use crate::Tensor;
 use crate::nn::{Module, Param};

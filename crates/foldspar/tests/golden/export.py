@@ -15,8 +15,11 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+import torchvision
+import transformers.integrations.moe  # noqa: F401
 from safetensors.torch import save_file
 from torch import Tensor, nn
+from torch._higher_order_ops import associative_scan, map, scan
 from torch.export import Dim, ExportedProgram
 from torch.export.graph_signature import ConstantArgument
 from torch.export.pt2_archive._package import package_pt2
@@ -138,6 +141,50 @@ class Values(nn.Module):
         return y[y > 1].exp() * 2, torch.ones(n) * y.sum(), y
 
 
+class Sweeps(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(2))
+
+    def forward(self, x: Tensor) -> Any:
+        scanned = scan(lambda total, row: (total * self.weight + row, total - row), torch.ones(2), x)
+        mapped = map(lambda row, weight: (row * weight, row.sum()), x, self.weight)
+        return scanned, mapped, associative_scan(lambda a, b: a * b, x, 0)
+
+
+class Interrupted(nn.Module):
+    """It reads values twice before it writes: once with no alias alive, and once with one."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        y = (x * 2 + 1).sin()
+        z = y + y[y > 0].sum()
+        tail = z[1:]
+        tail.add_(z[z > 0].sum())
+        return z, (x.cos() * 3 - 1).relu_()
+
+
+class Libraries(nn.Module):
+    def forward(self, image: Tensor, boxes: Tensor, matrix: Tensor) -> tuple[Tensor, ...]:
+        kept = torchvision.ops.nms(boxes[:, 1:], image.flatten()[:4], 0.3)
+        ways = (2, False), (-1, True)
+        regions = [torchvision.ops.roi_align(image, boxes, (2, 3), 0.5, *way) for way in ways]
+        grouped = torch.ops.transformers.grouped_mm_fallback(boxes[:, 1:], image[0], torch.tensor([1, 3]))
+        return kept, *regions, grouped, torch.linalg.inv(matrix)
+
+
+@torch.library.custom_op("tests::bump", mutates_args=("x", "others"))
+def bump(x: Tensor, others: list[Tensor], by: float) -> Tensor:
+    for tensor in x, *others:
+        tensor.add_(by)
+    return x * 2
+
+
+class Bumps(nn.Module):
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        y, z = x * 2, x + 1
+        return bump(y[1], [z.t()[1:], y[:, 1:]], 2.0) + bump(z, [y], 1.0), y, z
+
+
 @torch.library.custom_op("tests::shift", mutates_args=())
 def shift(x: Tensor, by: float) -> Tensor:
     return x + by
@@ -153,7 +200,7 @@ def lacking(x: Tensor) -> Tensor:
     return x.clone()
 
 
-for custom in (shift, absent, lacking):
+for custom in (bump, shift, absent, lacking):
     custom.register_fake(lambda x, *_: torch.empty_like(x))
 
 
@@ -257,6 +304,13 @@ def main() -> None:
     record("branches", Branches(), calls, shapes=[{0: rows}])
     record("loops", Loops(), [(randn(2),)], core=False)
     record("values", Values(), [(randn(6), torch.tensor(n)) for n in (2, 3, 2)])
+    sweeps = Sweeps()
+    record("sweeps", sweeps, [(randn(n, 2),) for n in (3, 1, 4)], shapes=[{0: rows}])
+    record_gradients("sweeps", sweeps, randn(3, 2))
+    record("interrupted", Interrupted(), [(randn(4),) for _ in range(2)])
+    boxes = torch.tensor([[0, 1, 1, 7, 6], [1, 1.5, 0, 7, 7], [1, -4, 3, 2, 13], [0, 5, 5, 5.5, 5]])
+    record("libraries", Libraries(), [(randn(2, 2, 4, 5), boxes, randn(2, 2)) for _ in range(2)])
+    record("bumps", Bumps(), [(randn(3, 3),)])
     record("custom", Custom(), [(randn(2),)], core=False)
     save("unsupported", torch.export.export(Unsupported(), (randn(2),)))
     strangers(program)

@@ -1,5 +1,6 @@
 //! Calls give PyTorch's answers, or say what was expected.
 
+use foldspar::aten::Handle;
 use foldspar::io::{self, StateDict};
 use foldspar::prelude::*;
 use foldspar::pt2::{self, LoadOptions, Model, Port};
@@ -38,7 +39,8 @@ fn outputs_are_pytorchs_compiled_or_not_and_decomposed_or_not() -> Result<()> {
     let files = [
         "mlp", "mlp.core", "weights", "weights.core", "nested", "nested.core", "dynamic", "dynamic.core",
         "guarded", "strided", "stateful", "stateful.core", "modes", "modes.core", "branches", "branches.core",
-        "loops", "values", "values.core",
+        "loops", "values", "values.core", "sweeps", "sweeps.core", "interrupted", "interrupted.core", "libraries",
+        "libraries.core",
     ];
     for file in files {
         for (how, call) in [("run", Model::run_named as Call), ("forward", Model::forward_named)] {
@@ -65,7 +67,7 @@ fn a_graph_is_found_beside_a_library_among_others_and_compressed() -> Result<()>
 
 #[test]
 fn inference_fuses_kernels_even_around_nodes_that_read_values() -> Result<()> {
-    for name in ["weights", "stateful", "stateful.core", "values", "values.core"] {
+    for name in ["weights", "stateful", "stateful.core", "values", "values.core", "interrupted"] {
         let model = load(name)?;
         let inputs = model.example_inputs()?;
         let inputs: Vec<&Tensor> = inputs.iter().collect();
@@ -97,6 +99,36 @@ fn a_registered_operator_runs_even_if_it_reads_values() -> Result<()> {
     })?;
     let model = load("custom")?;
     (0..2).try_for_each(|_| replay(&model, "custom", Model::run_named, "custom"))
+}
+
+#[test]
+fn a_registered_operator_writes_through_views_decomposed_or_not() -> Result<()> {
+    assert_error(load("bumps.core"), ErrorKind::Value, &["lacks: tests.bump.default;"]);
+    aten::register("tests.bump.default", |args| {
+        let (x, others, by): (Handle, Vec<Handle>, f64) =
+            (args.get("x")?, args.get("others")?, args.get("by")?);
+        [&x].into_iter().chain(&others).try_for_each(|tensor| tensor.set(&tensor.get().add(by)?))?;
+        Ok(x.get().mul(2)?.into())
+    })?;
+    for file in ["bumps", "bumps.core"] {
+        replay(&load(file)?, "bumps", Model::run_named, file)?;
+        replay(&load(file)?, "bumps", Model::forward_named, file)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_singular_matrix_is_refused_decomposed_or_not() -> Result<()> {
+    for file in ["libraries", "libraries.core"] {
+        let model = load(file)?;
+        let inputs = model.example_inputs()?;
+        assert_error(
+            model.run(&[&inputs[0], &inputs[1], &Tensor::ones([2, 2])?]),
+            ErrorKind::Value,
+            &["singular"],
+        );
+    }
+    Ok(())
 }
 
 #[test]

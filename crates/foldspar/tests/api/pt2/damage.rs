@@ -97,8 +97,11 @@ fn a_file_cut_short_anywhere_is_refused() {
 #[test]
 fn mutated_models_run_or_are_refused() {
     // No loop is among them, since a changed one may rightly never end.
-    let names =
-        ["mlp.core", "weights", "nested", "dynamic", "strided", "stateful", "modes", "branches", "values"];
+    #[rustfmt::skip]
+    let names = [
+        "mlp.core", "weights", "nested", "dynamic", "strided", "stateful", "modes", "branches", "values", "sweeps",
+        "interrupted", "libraries.core",
+    ];
     let files = names.map(unchecked);
     let (count, mut ran) = (case_count(600), 0);
     for seed in 0..count {

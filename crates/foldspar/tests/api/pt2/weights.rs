@@ -43,7 +43,7 @@ fn a_model_outlives_its_file_and_if_copied_an_overwrite_too() -> Result<()> {
 
 #[test]
 fn gradients_are_pytorchs_and_stop_where_the_model_turned_them_off() -> Result<()> {
-    for file in ["mlp", "mlp.core", "modes"] {
+    for file in ["mlp", "mlp.core", "modes", "sweeps"] {
         let model = load(file)?;
         let want = io::load(fixture(&format!("{}.gradients.safetensors", file.trim_end_matches(".core"))))?;
         model.forward(&[&want.get("x")?])?[0].square().sum().backward()?;
