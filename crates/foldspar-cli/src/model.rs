@@ -47,6 +47,10 @@ impl Source {
         Ok(model)
     }
 
+    pub fn is_model(&self, path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|path| self.model.canonicalize().is_ok_and(|model| model == path))
+    }
+
     pub fn has_inputs(&self) -> bool {
         !self.inputs.is_empty()
     }

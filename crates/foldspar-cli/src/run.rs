@@ -22,6 +22,9 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self) -> Result<String> {
+        if self.output.as_deref().is_some_and(|output| self.source.is_model(output)) {
+            return Err(Error::value("--output", "it is the model's own file; give another name"));
+        }
         let model = self.source.load()?;
         let outputs = model.run_named(&self.source.inputs(&model)?.borrowed())?;
         let names = model.summary().outputs.iter().map(|port| port.name.clone());

@@ -147,6 +147,15 @@ fn it_lists_devices_explains_itself_and_completes() {
 }
 
 #[test]
+fn the_outputs_never_replace_the_model() -> Result<()> {
+    let folder = Folder::new();
+    folder.with_call("mlp")?;
+    std::fs::copy(format!("{MODELS}/mlp.pt2"), folder.0.join("model.pt2")).unwrap();
+    assert_eq!(folder.run("run model.pt2 -i in.safetensors -o ./model.pt2").status.code(), Some(1));
+    Model::load(folder.0.join("model.pt2")).map(drop)
+}
+
+#[test]
 fn a_failure_gives_one_message_and_no_output() -> Result<()> {
     let folder = Folder::new();
     io::save_npy(folder.0.join("y.npy"), &folder.with_call("dynamic")?.get("in.y")?)?;
