@@ -36,7 +36,8 @@ pub trait Backend: Sync {
     /// # Safety
     /// - `outputs` are what [`Op::outputs`] gives for `inputs`, and each view lies within its storage.
     ///   Those of [`Op::Map`] may have any dtype, any strides that do not overlap, and a larger shape to which
-    ///   the inputs broadcast.
+    ///   the inputs broadcast. Those of [`Op::Cat`] and [`Op::Place`] may nest their dimensions in any order.
+    ///   That of [`Op::Fused`] may have gaps between its rows.
     /// - Nothing else uses the outputs meanwhile, and they share no memory with the inputs. The exceptions:
     ///   an output of [`Op::Map`] may be the very same view as an input, and the output of an op that updates
     ///   a `base` may be the very same view as that base, whatever its strides.

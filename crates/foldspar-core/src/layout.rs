@@ -93,6 +93,14 @@ impl Layout {
             && order.eq(Layout::channels_last_order(self.rank()).filter(counts))
     }
 
+    /// `[batch, channels, ..]` as a matrix with a row for each pixel, if it has one whose rows have no gaps.
+    pub fn pixel_rows(&self) -> Option<Layout> {
+        let (order, channels) = (Layout::channels_last_order(self.rank()).collect::<Dims>(), self.shape[1]);
+        let pixels = self.shape.numel().checked_div(channels).filter(|&pixels| pixels > 0)?;
+        let matrix = self.permute(&order).reshape(&[pixels, channels].into())?;
+        (channels == 1 || matrix.strides[1] == 1).then_some(matrix)
+    }
+
     /// The number of dimensions.
     #[inline]
     pub fn rank(&self) -> usize {
@@ -217,6 +225,39 @@ impl Layout {
             layout.strides[axis] = step;
             left /= size;
             step = step.wrapping_mul(size as isize);
+        }
+        Some(layout)
+    }
+
+    /// This view of the tensor at `old`, which has no gaps and starts at 0, if that tensor were at `new` instead.
+    /// There is none if it is empty, or steps across dimensions that no longer follow each other evenly.
+    pub fn relocated(&self, old: &Layout, new: &Layout) -> Option<Layout> {
+        if self.shape.contains(&0) {
+            return None;
+        }
+        // From the innermost out, the runs of dimensions that step evenly in both: a size and the two strides.
+        let mut runs = SmallVec::<[(isize, isize, isize); 4]>::new();
+        for axis in old.order().into_iter().rev().filter(|&axis| old.shape[axis] > 1) {
+            match runs.last_mut() {
+                Some((size, _, step)) if *step * *size == new.strides[axis] => *size *= old.shape[axis] as isize,
+                _ => runs.push((old.shape[axis] as isize, old.strides[axis], new.strides[axis])),
+            }
+        }
+        let mut layout = Layout { shape: self.shape.clone(), strides: Strides::from_elem(0, self.rank()), offset: new.offset };
+        for (size, old_step, new_step) in runs {
+            let start = self.offset as isize / old_step % size;
+            layout.offset = layout.offset.wrapping_add_signed(start * new_step);
+            let (mut low, mut high) = (start, start);
+            for (axis, &stride) in self.strides.iter().enumerate() {
+                if self.shape[axis] > 1 && (old_step..old_step * size).contains(&stride.abs()) {
+                    let steps = (stride % old_step == 0).then_some(stride / old_step)?;
+                    let span = steps * (self.shape[axis] as isize - 1);
+                    (low, high, layout.strides[axis]) = (low + span.min(0), high + span.max(0), steps * new_step);
+                }
+            }
+            if low < 0 || high >= size {
+                return None;
+            }
         }
         Some(layout)
     }

@@ -96,6 +96,11 @@ impl Storage {
         Ok(copy)
     }
 
+    /// Says that a packed copy now stands in for these bytes, so a mapped file's pages need not stay resident.
+    pub fn rest(&self) {
+        self.memory.mapping().inspect(|mapping| mapping.release_pages());
+    }
+
     /// Drops the packed copies. Every write calls this first.
     #[inline]
     pub fn forget_packed(&self) {

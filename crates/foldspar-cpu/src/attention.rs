@@ -6,8 +6,9 @@ use std::ops::Range;
 use foldspar_core::op::Attention;
 use foldspar_core::{DType, Result, View};
 
-use crate::matmul::{Matrix, Operand, Product};
-use crate::pool;
+use crate::matmul::{Matrix, Number, Operand, Panels, Product};
+use crate::spare::Scratch;
+use crate::{pool, work};
 use crate::scratch::{Temporary, with_scratch};
 use crate::simd::line::{for_parts, sum_parts};
 use crate::simd::{Isa, MAX_LANES, Simd, math, with_simd};
@@ -17,6 +18,9 @@ const GRAIN: usize = 1 << 17;
 
 /// The scores of a block that fit any second-level cache beside their gradients.
 const BLOCK_SCORES: usize = 1 << 15;
+
+/// The rows of a tile of a product.
+const STRIP: usize = 6;
 
 /// The matrices of `[batch, heads, rows, columns]`.
 #[derive(Clone, Copy)]
@@ -63,6 +67,8 @@ struct Problem {
     isa: Isa,
     scale: f32,
     is_causal: bool,
+    /// The weights of a query that sees no key.
+    blind: f32,
     q: Heads,
     k: Heads,
     v: Heads,
@@ -87,12 +93,10 @@ pub(crate) unsafe fn forward(op: &Attention, inputs: &[View<'_>], output: View<'
     // SAFETY: the caller vouches for the inputs.
     let (problem, out) = (unsafe { Problem::new(op, inputs, &mut copies)? }, Heads::of(output));
     let blocks = output.shape()[0] * problem.heads * problem.blocks_per_head;
-    pool::try_split(blocks, GRAIN.div_ceil(problem.block_work()), |blocks| {
-        with_scratch(problem.scores_bytes(), |scratch| {
-            // SAFETY: the scratch holds a block's scores, and no other thread has these rows of the output.
-            blocks.for_each(|at| unsafe { problem.attend(&problem.block(at), scratch.cast(), out) })
-        })
-    })
+    let visible: usize = (0..problem.blocks_per_head).map(|at| problem.block(at)).map(|block| block.queries.len() * block.keys).sum();
+    work::note([output.shape()[0], problem.heads, visible, problem.widths[0] + problem.widths[1]]);
+    // SAFETY: no other thread has these rows of the output.
+    pool::try_split(blocks, GRAIN.div_ceil(problem.block_work()), |blocks| unsafe { problem.attend(blocks, out) })
 }
 
 /// # Safety
@@ -133,11 +137,13 @@ impl Problem {
         let [q, k, v] = [0, 1, 2].map(|at| inputs[at].shape());
         // Shorter blocks skip more of what a causal mask hides, but each packs the keys again.
         let most_rows = if op.is_causal { q[2] / 4 } else { q[2] };
-        let block_rows = (BLOCK_SCORES / k[2]).min(most_rows).clamp(32, 128).min(q[2]);
+        let block_rows = (BLOCK_SCORES / k[2]).min(most_rows).clamp(48, 128);
+        let block_rows = q[2].div_ceil(q[2].div_ceil(block_rows)).next_multiple_of(STRIP).min(q[2]);
         Ok(Problem {
             isa: Isa::current(),
             scale: op.scale as f32,
             is_causal: op.is_causal,
+            blind: if op.is_nan_if_blind { f32::NAN } else { 0.0 },
             q: Heads::of(inputs[0]),
             k: Heads::of(inputs[1]),
             v: Heads::of(inputs[2]),
@@ -187,29 +193,51 @@ impl Problem {
     }
 
     /// Writes the softmax of `block`'s scores to `scratch`, times `dropout` if there is one.
-    unsafe fn weights(&self, block: &Block, scratch: *mut f32, dropout: Option<Heads>) -> Matrix<f32> {
+    unsafe fn weights(&self, block: &Block, keys: Operand<'_, f32>, scratch: *mut f32, dropout: Option<Heads>) -> Matrix<f32> {
         let (rows, scores) = (block.queries.len(), Matrix::row_major(scratch, self.pitch));
-        let keys = self.k.group(block).transposed();
-        let product = self.product([rows, block.keys, self.widths[0]], self.q.rows(block), keys, scores);
+        let (sizes, queries) = ([rows, block.keys, self.widths[0]], Operand::Strided(self.q.rows(block)));
+        let product = Product::new(self.isa, sizes, queries, keys, scores);
         let [mask, dropout] = [self.mask, dropout].map(|heads| heads.map(|heads| heads.rows(block)));
         // SAFETY: the scratch has a row for each query, and the masks' rows have no gaps.
         unsafe {
             Product { scale: Some(self.scale), addend: mask, ..product }.run_serial();
             with_simd!(self.isa, V => for row in 0..rows {
                 let visible = self.visible(block.queries.start + row);
-                softmax::<V>(scores.at(row, 0), visible, block.keys, dropout.map(|factors| factors.at(row, 0)));
+                softmax::<V>(scores.at(row, 0), visible, block.keys, self.blind, dropout.map(|factors| factors.at(row, 0)));
             });
         }
         scores
     }
 
-    unsafe fn attend(&self, block: &Block, scratch: *mut f32, out: Heads) {
-        let sizes = [block.queries.len(), self.widths[1], block.keys];
-        // SAFETY: the caller vouches for the scratch and the output.
-        unsafe {
-            let weights = self.weights(block, scratch, self.dropout);
-            self.product(sizes, weights, self.v.group(block), out.rows(block)).run_serial();
+    /// The transposed keys and the values of `block`'s group.
+    fn factors(&self, block: &Block) -> [Operand<'static, f32>; 2] {
+        [self.k.group(block).transposed(), self.v.group(block)].map(Operand::Strided)
+    }
+
+    /// Computes `blocks`. Those of one group share one packed copy of its keys and values.
+    unsafe fn attend(&self, blocks: Range<usize>, out: Heads) -> Result<()> {
+        let (kernels, per_group) = (f32::kernels(self.isa), self.heads_per_group * self.blocks_per_head);
+        let is_packed = per_group > 1 && self.block_rows >= 2 * STRIP;
+        let sizes = [[self.widths[0], self.keys], [self.keys, self.widths[1]]];
+        let room = |[k, n]: [usize; 2]| Scratch::try_new(if is_packed { Panels::room(kernels, k, n) } else { 0 });
+        let scores = Scratch::try_new(self.scores_bytes() / size_of::<f32>())?;
+        let (rooms, mut factors) = ([room(sizes[0])?, room(sizes[1])?], self.factors(&self.block(blocks.start)));
+        for at in blocks.clone() {
+            let block = &self.block(at);
+            // SAFETY: the caller vouches for the output, and each scratch has the room that it is used for.
+            unsafe {
+                if at == blocks.start || at % per_group == 0 {
+                    factors = self.factors(block);
+                    for side in (0..2).filter(|_| is_packed) {
+                        factors[side] = Operand::Packed(Panels::pack(kernels, factors[side], sizes[side], rooms[side].first()));
+                    }
+                }
+                let weights = Operand::Strided(self.weights(block, factors[0], scores.first(), self.dropout));
+                let sizes = [block.queries.len(), self.widths[1], block.keys];
+                Product::new(self.isa, sizes, weights, factors[1], out.rows(block)).run_serial();
+            }
         }
+        Ok(())
     }
 
     /// Writes the gradient of `block`'s queries, and adds to those of its group, which the first block clears.
@@ -231,7 +259,7 @@ impl Problem {
                 dk.at(key, 0).write_bytes(0, width);
                 dv.at(key, 0).write_bytes(0, value_width);
             }
-            let weights = self.weights(block, scratch[0], None);
+            let weights = self.weights(block, self.factors(block)[0], scratch[0], None);
             self.product([rows, keys, value_width], grad, self.v.group(block).transposed(), slopes)
                 .run_serial();
             with_simd!(self.isa, V => for row in 0..rows {
@@ -250,7 +278,7 @@ impl Problem {
 /// Turns the first `visible` scores of a row into weights, and the rest of its `length` into zeros. The row has
 /// room for whole vectors.
 #[inline(always)]
-unsafe fn softmax<V: Simd>(row: *mut f32, visible: usize, length: usize, dropout: Option<*mut f32>) {
+unsafe fn softmax<V: Simd>(row: *mut f32, visible: usize, length: usize, blind: f32, dropout: Option<*mut f32>) {
     /// The weight of a score this far below the largest is too small to matter, and would be a slow denormal.
     const FLOOR: f32 = -80.0;
     let whole = visible.next_multiple_of(V::LANES);
@@ -268,7 +296,7 @@ unsafe fn softmax<V: Simd>(row: *mut f32, visible: usize, length: usize, dropout
             total = total + power;
         });
         let total = total.sum();
-        let scale = V::splat(if total == 0.0 { 0.0 } else { 1.0 / total });
+        let scale = V::splat(if total == 0.0 { blind } else { 1.0 / total });
         for_parts!(V, visible, |part| {
             let weight = V::load(row.add(part.start)) * scale;
             let kept = if let Some(factors) = dropout { weight * part.load(factors) } else { weight };

@@ -38,8 +38,9 @@ unsafe fn run_any(op: &Op, inputs: &[View<'_>], outputs: &[View<'_>]) -> Result<
             Op::Sort { axis, descending, .. } => crate::sort::run(axis, descending, inputs[0], outputs)?,
             Op::SearchSorted { right } => crate::search::sorted(right, inputs[0], inputs[1], output)?,
             Op::Nonzero { .. } => crate::search::nonzero(inputs[0], output)?,
-            Op::Matmul => matmul::run(inputs, output)?,
-            Op::Conv { ref conv, result } => crate::conv::run(conv, result, inputs, output)?,
+            Op::Matmul => matmul::run(inputs, output, None)?,
+            Op::Conv { ref conv, result } => crate::conv::run(conv, result, inputs, output, None)?,
+            Op::Fused(ref fused) => crate::epilogue::run(fused, inputs, output)?,
             Op::MaxPool { ref windows, .. } => crate::max_pool::run(windows, inputs[0], outputs)?,
             Op::Resample { axis, ref filter, transposed } => {
                 crate::resample::run(axis, filter, transposed, inputs[0], output)?

@@ -7,6 +7,7 @@ mod attention;
 mod backend;
 mod block;
 mod conv;
+mod epilogue;
 mod generate;
 mod image;
 mod index;
@@ -28,9 +29,12 @@ mod search;
 pub mod simd;
 mod softmax;
 mod sort;
+mod spare;
 #[cfg(test)]
 mod tests;
 mod tile;
+mod work;
 
 pub use backend::Cpu;
 pub use pool::{num_threads, set_num_threads};
+pub use work::multiply_adds;

@@ -6,6 +6,7 @@ use foldspar_core::memory::Memory;
 use foldspar_core::{Access, DType, Device, Layout, Result, Shape, Storage, View};
 
 use crate::map;
+use crate::spare::Scratch;
 
 /// `BYTES` unset bytes on the stack, aligned to a cache line.
 #[repr(C, align(64))]
@@ -30,8 +31,8 @@ pub(crate) const SCRATCH_BYTES: usize = 16 * 1024;
 #[inline]
 pub(crate) fn with_scratch<R>(bytes: usize, body: impl FnOnce(*mut u8) -> R) -> Result<R> {
     let mut stack = Buffer::<SCRATCH_BYTES>::new();
-    let heap = (bytes > SCRATCH_BYTES).then(|| Memory::allocate(Device::Cpu, bytes)).transpose()?;
-    Ok(body(heap.as_ref().map_or(stack.pointer(), Memory::as_ptr)))
+    let heap = (bytes > SCRATCH_BYTES).then(|| Scratch::try_new(bytes)).transpose()?;
+    Ok(body(heap.as_ref().map_or(stack.pointer(), Scratch::first)))
 }
 
 /// A row-major tensor that lives within one operation.

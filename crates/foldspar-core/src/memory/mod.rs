@@ -49,11 +49,18 @@ pub struct Memory {
 enum Owner {
     Allocator(Arc<dyn Allocator>, Block),
     Foreign(Box<dyn FnOnce() + Send>),
+    Mapped(Box<dyn Mapping>),
+}
+
+/// Keeps a part of a file mapped.
+pub trait Mapping: Send + Sync {
+    /// Lets the system take back the pages. They return from the file when next read.
+    fn release_pages(&self);
 }
 
 // SAFETY: the bytes belong to no thread, and the owner is `Send`.
 unsafe impl Send for Memory {}
-// SAFETY: the owner is reached only through `&mut self`.
+// SAFETY: an owner that is not `Sync` is reached only through `&mut self`.
 unsafe impl Sync for Memory {}
 
 impl Memory {
@@ -80,6 +87,22 @@ impl Memory {
         deleter: Box<dyn FnOnce() + Send>,
     ) -> Memory {
         Memory { pointer, len, device, owner: Some(Box::new(Owner::Foreign(deleter))) }
+    }
+
+    /// Adopts bytes of a file.
+    ///
+    /// # Safety
+    /// `len` bytes at `pointer` must stay valid while `mapping` lives.
+    pub unsafe fn mapped(pointer: NonNull<u8>, len: usize, mapping: Box<dyn Mapping>) -> Memory {
+        Memory { pointer, len, device: Device::Cpu, owner: Some(Box::new(Owner::Mapped(mapping))) }
+    }
+
+    /// What maps the bytes, if they are a file's.
+    pub fn mapping(&self) -> Option<&dyn Mapping> {
+        match self.owner.as_deref()? {
+            Owner::Mapped(mapping) => Some(&**mapping),
+            Owner::Allocator(..) | Owner::Foreign(_) => None,
+        }
     }
 
     /// The first byte.
@@ -117,6 +140,7 @@ impl Owner {
     fn take_back(self, len: usize) {
         match self {
             Owner::Foreign(deleter) => deleter(),
+            Owner::Mapped(_) => {}
             Owner::Allocator(allocator, block) => {
                 threads::with_current(|thread| count_free(thread, block.device(), block.pointer, len));
                 allocator.free(block);

@@ -16,6 +16,8 @@ pub struct Attention {
     pub is_causal: bool,
     pub has_mask: bool,
     pub has_dropout: bool,
+    /// Whether a query that sees no key gives NaN instead, as a plain softmax does. Only plans set it.
+    pub is_nan_if_blind: bool,
 }
 
 impl Attention {

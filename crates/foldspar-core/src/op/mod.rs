@@ -4,6 +4,7 @@ mod attention;
 mod derivative;
 mod expr;
 mod filter;
+mod fused;
 mod normalize;
 mod program;
 mod rules;
@@ -15,6 +16,7 @@ pub use attention::Attention;
 pub use derivative::{Derivative, Source};
 pub use expr::{Expr, Term};
 pub use filter::{Curve, Divisor, Filter};
+pub use fused::{Fused, FusedInputs};
 pub use normalize::Norm;
 pub use program::{Binary, Map, Program, Step, Unary, Value};
 pub use rules::{Spec, Specs};
@@ -57,6 +59,8 @@ pub enum Op {
     /// The tensor of `conv` that has the role `result`, from its two [`Role::operands`]. Unless that is the weight,
     /// a third input is a bias for each of its channels.
     Conv { conv: Arc<Conv>, result: Role },
+    /// A product and the elementwise work after it. Only plans make one, so it needs no gradient.
+    Fused(Box<Fused>),
     /// `[x]`, of `[batch, channels, ..]`: the greatest value in each window and, with `indices`, its position in the
     /// flattened image. The first of equals wins, or the last NaN. Channels that are innermost stay so.
     MaxPool { windows: Box<[Windows]>, indices: bool },

@@ -82,6 +82,7 @@ impl Op {
             }
             Op::Matmul => one(matmul(name, inputs)?, same_dtype(name, inputs)?),
             Op::Conv { ref conv, result } => Ok(smallvec![conv.output(name, result, inputs)?]),
+            Op::Fused(ref fused) => fused.outputs(name, inputs),
             Op::MaxPool { ref windows, indices } => super::window::max_pool(name, windows, indices, x()),
             Op::Resample { axis, ref filter, transposed } => {
                 Ok(smallvec![filter.output(name, axis, transposed, x())?])

@@ -127,6 +127,11 @@ impl Conv {
     /// The most elements in a kernel. Back ends list them.
     pub const MAX_TAPS: usize = 1 << 24;
 
+    /// Whether each of several channels is filtered by itself.
+    pub fn is_depthwise(&self) -> bool {
+        self.groups > 1 && self.groups == self.inputs && self.groups == self.outputs
+    }
+
     /// The shape of the tensor that has `role`.
     pub fn shape(&self, role: Role) -> Shape {
         let (leading, size): (_, fn(&Slide) -> usize) = match role {

@@ -134,6 +134,7 @@ impl<T: Number> Filters<T> {
             return Ok(packed.clone());
         }
         let packed = Arc::new(pack()?);
+        weight.storage.rest();
         forms.truncate(MOST - 1);
         forms.insert(0, (self.shape.clone(), taps, packed.clone()));
         Ok(packed)

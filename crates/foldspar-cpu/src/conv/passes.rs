@@ -2,17 +2,17 @@
 
 use std::ops::Range;
 
-use foldspar_core::memory::Memory;
-use foldspar_core::{Device, Result};
+use foldspar_core::Result;
 
 use super::filters::Packed;
 use super::problem::{Problem, Section};
-use crate::image::{Frame, Grid, Stage};
+use crate::image::{Block, Frame, Grid, Stage};
 use crate::matmul::Number;
 use crate::pool;
+use crate::spare::Scratch;
 
 /// The multiply-adds that repay handing work to another thread.
-const GRAIN: usize = 1 << 17;
+pub(super) const GRAIN: usize = 1 << 17;
 
 /// The positions that repay a partial sum of the weight's gradient, and the most of those sums.
 const POSITIONS_PER_SUM: usize = 512;
@@ -87,10 +87,12 @@ impl<'a, T: Number> Pass<'a, T> {
                 // SAFETY: the caller vouches for the images, and each task has its own part of the target.
                 unsafe {
                     let source = sources.load(block, section.source.clone());
-                    let (target, scratch) =
-                        (targets.address(block, section.target.start), scratch.as_ptr().cast());
+let (target, scratch) = (targets.address(block, section.target.start), scratch.first());
                     compute(Task { section, positions: block.positions, source, target, scratch });
                     targets.store(block, section.target.clone());
+                    if let Some(epilogue) = self.problem.epilogue {
+                        self.each_line(block, |pixels| epilogue.apply(pixels, section.target.clone()));
+                    }
                 }
             }
             Ok(())
@@ -128,7 +130,7 @@ impl<'a, T: Number> Pass<'a, T> {
                         for block in share(task / sections).map(|block| self.grid.block(block)) {
                             let source = sources.load(block, section.source.clone());
                             let target = targets.load(block, section.target.clone()).cast_mut();
-                            let scratch = scratch.as_ptr().cast();
+                            let scratch = scratch.first();
                             add(Task { section, positions: block.positions, source, target, scratch }, sum);
                         }
                     }
@@ -165,9 +167,23 @@ impl<'a, T: Number> Pass<'a, T> {
         Some(values)
     }
 
-    fn room(&self, scratch: usize) -> Result<(Stage<'_, T>, Stage<'_, T>, Memory)> {
-        let (isa, scratch) = (self.problem.isa, Memory::allocate(Device::Cpu, scratch * size_of::<T>())?);
-        Ok((Stage::new(isa, &self.source)?, Stage::new(isa, &self.target)?, scratch))
+    /// Calls `body` with the row-major positions of each line of the target's pixels in `block`.
+    fn each_line(&self, block: Block, body: impl Fn(Range<usize>)) {
+        let sizes = self.problem.target.sizes;
+        let [images, planes, rows, columns] = std::array::from_fn(|axis| {
+            let (start, step) = (block.origin[axis], self.problem.target_sides[axis].step);
+            start * step..sizes[axis].min((start + self.grid.extents[axis]) * step)
+        });
+        for plane in images.flat_map(|image| planes.clone().map(move |plane| image * sizes[1] + plane)) {
+            for start in rows.clone().map(|row| (plane * sizes[2] + row) * sizes[3]) {
+                body(start + columns.start..start + columns.end);
+            }
+        }
+    }
+
+    fn room(&self, scratch: usize) -> Result<(Stage<'_, T>, Stage<'_, T>, Scratch<T>)> {
+        let isa = self.problem.isa;
+        Ok((Stage::new(isa, &self.source)?, Stage::new(isa, &self.target)?, Scratch::try_new(scratch)?))
     }
 
     /// About how many multiply-adds a task is worth, counting a pixel's trip through memory as a few.

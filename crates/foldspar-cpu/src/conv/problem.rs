@@ -7,6 +7,7 @@ use foldspar_core::{DType, View};
 
 use super::filters::Filters;
 use super::product::vector_sizes;
+use crate::epilogue::Epilogue;
 use crate::image::{Axes, Image, Side, axes, sums};
 use crate::matmul::Number;
 use crate::simd::Isa;
@@ -32,6 +33,7 @@ pub(super) struct Problem<'a, T> {
     /// The weight, unless it is the result.
     pub weight: Option<View<'a>>,
     pub bias: Option<View<'a>>,
+    pub epilogue: Option<&'a Epilogue<'a>>,
     /// Whether each channel of the target has one channel of the source, so that they share a lane.
     pub is_lanewise: bool,
 }
@@ -72,7 +74,7 @@ impl Axis {
 }
 
 impl<'a, T: Number> Problem<'a, T> {
-    pub fn new(isa: Isa, conv: &Conv, result: Role, inputs: &[View<'a>], output: View<'a>) -> Self {
+    pub fn new(isa: Isa, conv: &Conv, result: Role, inputs: &[View<'a>], output: View<'a>, epilogue: Option<&'a Epilogue<'a>>) -> Self {
         let (target, weight) = if result == Role::Weight { (inputs[1], output) } else { (output, inputs[1]) };
         let (source, target, kernel) = (Image::new(inputs[0]), Image::new(target), Image::new(weight));
         let slides = axes(Slide::identity(conv.batch), conv.slides.iter().copied(), Slide::identity(1));
@@ -89,8 +91,7 @@ impl<'a, T: Number> Problem<'a, T> {
         let first_tap = |pixel: usize| order.partition_point(|&tap| pixels[tap] < pixel as isize);
         let phases = (0..spread(0)).map(|pixel| first_tap(pixel)..first_tap(pixel + 1)).collect();
 
-        let is_depthwise = conv.groups > 1 && conv.groups == conv.inputs && conv.groups == conv.outputs;
-        let is_lanewise = is_depthwise && T::DTYPE == DType::F32;
+        let is_lanewise = conv.is_depthwise() && T::DTYPE == DType::F32;
         let taps = order.iter().map(|&tap| offsets[tap]).collect();
         let groups = if is_lanewise { 1 } else { conv.groups };
         let is_transposed = result == Role::Input && !is_lanewise;
@@ -105,6 +106,7 @@ impl<'a, T: Number> Problem<'a, T> {
             filters: Filters::new(kernel, groups, is_transposed, taps, vector_sizes::<T>(isa)),
             weight: (result != Role::Weight).then_some(weight),
             bias: inputs.get(2).copied(),
+            epilogue,
             is_lanewise,
         }
     }

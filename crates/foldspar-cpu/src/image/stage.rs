@@ -2,19 +2,19 @@
 
 use std::ops::Range;
 
-use foldspar_core::memory::Memory;
-use foldspar_core::{Device, Element, Result};
+use foldspar_core::{Element, Result};
 
 use super::frame::Cut;
 use super::transfer::Transfer;
 use super::{Axes, Block, Frame};
 use crate::simd::Isa;
+use crate::spare::Scratch;
 
 /// Room for the blocks of a [`Frame`], one after another.
 pub(crate) struct Stage<'a, T> {
     isa: Isa,
     frame: &'a Frame<T>,
-    memory: Memory,
+    memory: Scratch<T>,
     /// The origin within an image that the lists below are for. Blocks of whole images all have the same.
     listed: Option<[usize; 3]>,
     /// The offset and the length of each evenly spaced run of the image's pixels.
@@ -26,9 +26,9 @@ pub(crate) struct Stage<'a, T> {
 impl<'a, T: Element> Stage<'a, T> {
     pub fn new(isa: Isa, frame: &'a Frame<T>) -> Result<Stage<'a, T>> {
         let len = frame.cuts.as_ref().map_or(0, |cuts| cuts[0].slots() * frame.strides[0] as usize);
-        let memory = Memory::allocate(Device::Cpu, len.saturating_mul(size_of::<T>()))?;
-        // SAFETY: the memory is new. Kernels read whole vectors, so the lanes past the last channel need a value.
-        unsafe { memory.as_ptr().write_bytes(0, len * size_of::<T>()) };
+        let memory = Scratch::<T>::try_new(len)?;
+        // SAFETY: the memory has that length. Kernels read whole vectors, so the lanes past the last channel need a value.
+        unsafe { memory.first().write_bytes(0, len) };
         Ok(Stage { isa, frame, memory, listed: None, runs: Vec::new(), slots: Vec::new() })
     }
 
@@ -36,7 +36,7 @@ impl<'a, T: Element> Stage<'a, T> {
     pub fn address(&self, block: Block, channel: usize) -> *mut T {
         let Frame { image, steps, cuts, .. } = self.frame;
         if cuts.is_some() {
-            return self.memory.as_ptr().cast();
+            return self.memory.first();
         }
         image.at(std::array::from_fn(|axis| block.origin[axis] * steps[axis]), channel)
     }
@@ -73,7 +73,7 @@ impl<'a, T: Element> Stage<'a, T> {
                 pixel_stride: cuts[3].pitch as isize * image.strides[3],
                 channel_stride: image.channel_stride,
                 channels: channels.len(),
-                stage: self.memory.as_ptr().cast::<T>().wrapping_offset(at as isize * strides[0]),
+                stage: self.memory.first().wrapping_offset(at as isize * strides[0]),
                 runs: &self.runs,
                 slots: &self.slots,
             };
@@ -129,7 +129,7 @@ impl<'a, T: Element> Stage<'a, T> {
         let [image_stride, .., stride] = self.frame.strides.map(|stride| stride as usize);
         for image in (0..images).filter(|_| !slots.is_empty()) {
             let first =
-                self.memory.as_ptr().cast::<T>().wrapping_add(image * image_stride + slots.start * stride);
+                self.memory.first().wrapping_add(image * image_stride + slots.start * stride);
             // SAFETY: the stage has these slots for each of its images.
             unsafe { first.write_bytes(0, slots.len() * stride) };
         }

@@ -7,6 +7,7 @@ mod direct;
 mod plan;
 mod tiling;
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use foldspar_core::op::{Binary, Map, Program, Step, Unary};
@@ -48,6 +49,36 @@ unsafe fn run_tiled(isa: Isa, map: &Map, inputs: &[View<'_>], outputs: &[View<'_
         plan.prepare(inputs, outputs)?;
         plan.run()
     }
+}
+
+/// A map of matrices of f32 that is ready to run on any part of them.
+pub(crate) struct Parts<'a>(Plan<'a>);
+
+impl Parts<'_> {
+    /// # Safety
+    /// The matrices have this part, which is not empty, and no other thread uses it.
+    pub unsafe fn run(&self, rows: Range<usize>, columns: Range<usize>) {
+        // SAFETY: the conditions are the same.
+        unsafe { self.0.run_part(rows, columns) }
+    }
+}
+
+/// Lends `body` the [`Parts`] of `map`. An input that is the output need not hold its values yet.
+///
+/// # Safety
+/// As for [`run`], and the views are matrices of one shape. The output's rows have no gaps.
+pub(crate) unsafe fn in_parts(
+    isa: Isa,
+    map: &Map,
+    inputs: &[View<'_>],
+    output: View<'_>,
+    body: impl FnOnce(&Parts<'_>) -> Result<()>,
+) -> Result<()> {
+    let tiling = Tiling::of_matrices(inputs.iter().copied().chain([output]), [output.shape()[0], output.shape()[1]]);
+    let mut plan = Plan::new(isa, map, &tiling);
+    // SAFETY: the tiling describes the views. It never takes the output for uniform, so that is not read here.
+    unsafe { plan.prepare(inputs, &[output])? };
+    body(&Parts(plan))
 }
 
 static IDENTITY: LazyLock<Program> = LazyLock::new(|| Program::new(vec![Step::Operand(0)], vec![0]));

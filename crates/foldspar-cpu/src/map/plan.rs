@@ -14,6 +14,7 @@ use super::{GRAIN, Operand, Tiling, cost, division_by_zero, kernel, operand, val
 use crate::pool;
 use crate::scratch::{SCRATCH_BYTES, with_scratch};
 use crate::simd::Isa;
+use crate::spare::Scratch;
 use crate::tile::{Grid, Kernel, Slot};
 
 /// The elements of a tile when there are no registers to keep in cache.
@@ -242,15 +243,50 @@ impl<'a> Plan<'a> {
         let grain = GRAIN.div_ceil(tile[0] * tile[1] * self.cost);
         pool::try_split(self.tiling.outer.count() * counts[0] * counts[1], grain, |tiles| {
             with_scratch(self.registers * capacity * size, |scratch| {
-                let mut grids = SmallVec::<[Grid; 48]>::new();
-                self.tiling.grids.iter().for_each(|&grid| grids.push(grid));
-                self.uniforms.iter().for_each(|slot| grids.push(slot.grid()));
-                for register in 0..self.registers {
-                    grids.push(Grid::dense(scratch.wrapping_add(register * capacity * size), tile[1], size));
-                }
+                let mut grids = self.grids(scratch, capacity, tile[1]);
                 // SAFETY: each register holds a tile, and no other thread has these tiles of the outputs.
                 unsafe { self.run_tiles(&mut grids, tile, counts, tiles) }
             })?
+        })
+    }
+
+    /// [`Plan::run`] on this thread, for a part of the one rectangle of a program of floats.
+    ///
+    /// # Safety
+    /// As for that, and the part exists and is not empty.
+    pub unsafe fn run_part(&self, rows: Range<usize>, columns: Range<usize>) {
+        let size = self.dtype.element_size();
+        let capacity = (SCRATCH_BYTES / 2 / size / self.registers.max(1) / 64).max(1) * 64;
+        let (scratch, width) = (Scratch::new(self.registers * capacity * size), columns.len().min(capacity));
+        let (mut grids, height) = (self.grids(scratch.first(), capacity, width), capacity / width);
+        for row in rows.clone().step_by(height) {
+            for col in columns.clone().step_by(width) {
+                grids.iter_mut().zip(&self.tiling.grids).for_each(|(grid, whole)| *grid = whole.at(row, col));
+                // SAFETY: the caller vouches for the part, and each register holds a tile.
+                unsafe { self.run_calls(&grids, [height.min(rows.end - row), width.min(columns.end - col)]) };
+            }
+        }
+    }
+
+    /// The grid of each place, with registers of `capacity` elements in `scratch`.
+    #[inline(always)]
+    fn grids(&self, scratch: *mut u8, capacity: usize, cols: usize) -> SmallVec<[Grid; 48]> {
+        let (mut grids, size) = (SmallVec::new(), self.dtype.element_size());
+        self.tiling.grids.iter().for_each(|&grid| grids.push(grid));
+        self.uniforms.iter().for_each(|slot| grids.push(slot.grid()));
+        for register in 0..self.registers {
+            grids.push(Grid::dense(scratch.wrapping_add(register * capacity * size), cols, size));
+        }
+        grids
+    }
+
+    /// Computes one tile. It returns false if it divided an integer by zero.
+    #[inline(always)]
+    unsafe fn run_calls(&self, grids: &[Grid], extent: [usize; 2]) -> bool {
+        let upcoming = [grids[0].end(extent), grids[self.tiling.grids.len() - 1].end(extent)];
+        self.calls.iter().rev().all(|&Call { kernel, out, args: [a, b, c] }| {
+            // SAFETY: `list_calls` gave arithmetic kernels only places of their type that they can use.
+            unsafe { kernel.run_before(upcoming, &grids[out], [&grids[a], &grids[b], &grids[c]], extent) }
         })
     }
 
@@ -268,15 +304,9 @@ impl<'a> Plan<'a> {
             for (view, (grid, whole)) in grids.iter_mut().zip(views).enumerate() {
                 grid.first = whole.at(row, col).offset(outer.offset(rectangle, view)).first;
             }
-            let extent = [tile[0].min(rows - row), tile[1].min(cols - col)];
-            let upcoming = [grids[0].end(extent), grids[views.len() - 1].end(extent)];
-            for &Call { kernel, out, args: [a, b, c] } in self.calls.iter().rev() {
-                // SAFETY: `list_calls` gave arithmetic kernels only places of their type that they can use.
-                if !unsafe {
-                    kernel.run_before(upcoming, &grids[out], [&grids[a], &grids[b], &grids[c]], extent)
-                } {
-                    return Err(division_by_zero());
-                }
+            // SAFETY: the caller vouches for the tiles.
+            if !unsafe { self.run_calls(grids, [tile[0].min(rows - row), tile[1].min(cols - col)]) } {
+                return Err(division_by_zero());
             }
         }
         Ok(())

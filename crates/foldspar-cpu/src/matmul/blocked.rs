@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::cache::{LINE, level_2_bytes};
 use super::matrix::{even_step, pieces, strips};
-use super::scratch::{Scratch, padded};
+use crate::spare::Scratch;
+use super::copy::padded;
 use super::tile::Strip;
 use super::{Matrix, Number, Operand, Panels, Product};
 
@@ -96,7 +97,7 @@ impl Blocking {
             // An empty sum still has to write its zeros.
             for depth in pieces(0..k.max(1), self.depth).map(|depth| depth.start..depth.end.min(k)) {
                 let (b, ahead) = match b {
-                    Operand::Packed(b) => self.with_lead(b.panels().from(depth.start, columns.start)),
+                    Operand::Packed(b) => self.with_lead(b.from(depth.start, columns.start)),
                     Operand::Strided(b) if !packs_b => {
                         self.with_lead(Panels::within(b.from(depth.start, columns.start), kernels.width))
                     }
@@ -167,6 +168,7 @@ impl<T: Number> Block<T> {
         let ragged = self.columns.len() & (kernels.width - 1);
         let whole = self.columns.len() - ragged;
         let vectors = ragged.div_ceil(kernels.lanes);
+        let tail = product.tail.filter(|_| self.depth.end == product.k);
         for strip in strips(rows.clone(), kernels.rows) {
             let row = strip.start - self.rows.start;
             let operands = |column: usize, columns: usize| Strip {
@@ -178,6 +180,7 @@ impl<T: Number> Block<T> {
                 out: self.out.from(row, column),
                 scale: product.scale,
                 addend: self.addend.map(|addend| addend.from(row, column)),
+                tail: tail.map(|tail| (tail, [strip.start, self.columns.start + column])),
             };
             // SAFETY: the caller vouches for the matrices.
             unsafe {

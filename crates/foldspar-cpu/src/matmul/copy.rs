@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use super::cache::LINE;
 use super::matrix::pieces;
-use super::scratch::{Scratch, padded};
+use crate::spare::Scratch;
 use super::vector::Vector;
 use super::{Kernels, Matrix, Number, Operand, Panels};
 use crate::simd::MAX_LANES;
@@ -52,6 +53,13 @@ impl<T: Number> Operand<'_, T> {
         unsafe { self.read(kernels, rows, columns, Panels::within(copy, kernels.width)) };
         copy
     }
+}
+
+/// The stride for copied rows of `len` elements: room for whole panels, and an odd number of cache lines, so that
+/// rows fall in different cache sets.
+pub(super) fn padded<T>(kernels: &Kernels<T>, len: usize) -> usize {
+    let line = LINE / size_of::<T>();
+    (len.next_multiple_of(kernels.width).div_ceil(line) | 1) * line
 }
 
 /// Copies `rows` by `columns` elements into panels of `W` vectors. It may write on to the end of a vector.

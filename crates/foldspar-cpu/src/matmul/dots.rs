@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::cache::{LINE, prefetch};
 use super::matrix::{even_step, pieces, strips};
-use super::scratch::{Scratch, padded};
+use crate::spare::Scratch;
+use super::copy::padded;
 use super::vector::Vector;
 use super::{Matrix, Number, Operand, Product};
 use crate::scalar::Number as _;

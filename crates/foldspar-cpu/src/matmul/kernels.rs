@@ -15,7 +15,7 @@ use crate::simd::{self, Isa};
 const ROWS: usize = 6;
 const VECTORS: usize = 4;
 
-type StripKernel<T> = Option<unsafe fn(&Strip<T>)>;
+type StripKernel<T> = Option<unsafe fn(&Strip<'_, T>)>;
 type DotsKernel<T> = Option<unsafe fn(&Dots<T>)>;
 
 /// The inner loops for one element type and instruction set. The code around them is compiled once per type.

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use super::Packed;
-
 /// Where the elements of a matrix are. Its sizes are the product's. Strides count elements.
 #[derive(Clone, Copy)]
 #[allow(missing_docs)]
@@ -112,7 +110,7 @@ pub enum Operand<'a, T> {
     /// The transpose of elements on demand.
     TransposedSource(&'a dyn Source<T>),
     /// Elements packed beforehand, for the same kernels. Only the right factor may be.
-    Packed(&'a Packed<T>),
+    Packed(Panels<T>),
 }
 
 impl<T> Operand<'_, T> {

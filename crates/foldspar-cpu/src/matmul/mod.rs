@@ -20,7 +20,7 @@ mod matrix;
 mod op;
 mod product;
 mod row;
-mod scratch;
+mod tail;
 #[cfg(test)]
 mod tests;
 mod tile;
@@ -32,4 +32,7 @@ pub use kernels::{Kernels, Number};
 pub use matrix::{Matrix, Operand, Panels, Source};
 pub(crate) use op::run;
 pub use product::{Finish, Product};
+pub use tail::Tail;
+pub(crate) use tail::for_each_sum;
+pub(crate) use vector::Vector;
 pub use weights::Packed;

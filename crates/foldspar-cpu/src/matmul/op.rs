@@ -11,18 +11,19 @@ use smallvec::SmallVec;
 use super::product::{GRAIN, work};
 use super::weights::Kept;
 use super::widen::Widened;
-use super::{Kernels, Matrix, Number, Operand, Product};
+use super::{Kernels, Matrix, Number, Operand, Product, Tail};
+use crate::epilogue::Epilogue;
 use crate::pool;
 use crate::simd::Isa;
 
 /// Up to this many multiply-adds, plain loops finish before a [`Product`] has been planned.
 const TINY: usize = 64;
 
-/// Computes `inputs[0] @ inputs[1]`, plus `inputs[2]` if there is one.
+/// Computes `inputs[0] @ inputs[1]`, plus `inputs[2]` if there is one. With an `epilogue`, they are matrices of f32.
 ///
 /// # Safety
 /// As for [`Backend::run`](foldspar_core::Backend::run). The output may be the very same view as the addend.
-pub(crate) unsafe fn run(inputs: &[View<'_>], output: View<'_>) -> Result<()> {
+pub(crate) unsafe fn run(inputs: &[View<'_>], output: View<'_>, epilogue: Option<&Epilogue<'_>>) -> Result<()> {
     let run = match output.dtype {
         DType::F32 => run_as::<f32, f32>,
         DType::F64 => run_as::<f64, f64>,
@@ -38,11 +39,11 @@ pub(crate) unsafe fn run(inputs: &[View<'_>], output: View<'_>) -> Result<()> {
         other => return Err(Error::dtype("matmul", format!("got {other}; it takes numbers"))),
     };
     // SAFETY: the caller vouches for the views.
-    unsafe { run(inputs, output) }
+    unsafe { run(inputs, output, epilogue) }
 }
 
 /// Multiplies elements of type `S`, summing in `T`.
-unsafe fn run_as<S: Element, T: Number>(inputs: &[View<'_>], output: View<'_>) -> Result<()> {
+unsafe fn run_as<S: Element, T: Number>(inputs: &[View<'_>], output: View<'_>, epilogue: Option<&Epilogue<'_>>) -> Result<()> {
     if output.shape().contains(&0) {
         return Ok(());
     }
@@ -50,14 +51,17 @@ unsafe fn run_as<S: Element, T: Number>(inputs: &[View<'_>], output: View<'_>) -
     let kernels = T::kernels(isa);
     let mut batch = Batch::<S>::new(inputs, output);
     let (count, [m, n, k]) = (batch.count(), batch.item.sizes);
+    crate::work::note([count, m, n, k]);
     if (m * n).saturating_mul(k.max(1)) <= TINY {
         pool::split(count, GRAIN / TINY, |items| {
             // SAFETY: the caller vouches for the views, and each item has its own part of the output.
             items.for_each(|at| unsafe { batch.at(at).run_plain::<T>() });
         });
+        // SAFETY: the whole product is written.
+        epilogue.inspect(|epilogue| unsafe { epilogue.apply(0..m, 0..n) });
         return Ok(());
     }
-    let is_flipped = batch.item.is_better_flipped(kernels);
+    let is_flipped = epilogue.is_none() && batch.item.is_better_flipped(kernels);
     if is_flipped {
         batch.flip();
     }
@@ -71,7 +75,7 @@ unsafe fn run_as<S: Element, T: Number>(inputs: &[View<'_>], output: View<'_>) -
     let run_item = |index: usize, threads: usize| {
         let stage = stage.as_ref().map(|stage| stage.as_ptr().cast::<T>().wrapping_add(index * m * n));
         // SAFETY: as above, and each item has its own part of the stage.
-        unsafe { batch.at(index).run(isa, stage, weight, threads) };
+        unsafe { batch.at(index).run(isa, stage, weight, epilogue, threads) };
     };
     let threads = pool::num_threads();
     let work = work([m, n, k], kernels);
@@ -117,35 +121,41 @@ impl<S: Element> Item<S> {
         isa: Isa,
         stage: Option<*mut T>,
         weight: Option<View<'_>>,
+        epilogue: Option<&Epilogue<'_>>,
         threads: usize,
     ) {
         let (a, b) = (Widened::new(isa, self.a), Widened::new(isa, self.b));
         let mut product = Product::new(isa, self.sizes, a.operand(), b.operand(), self.out.cast());
         let stage = stage.map(|stage| Matrix::row_major(stage, product.n));
-        let copy_out;
-        if let Some(stage) = stage {
-            copy_out = move |rows: Range<usize>, columns: Range<usize>| {
-                for row in rows {
-                    // SAFETY: the caller vouches for the matrices, and this part of the stage is final.
-                    columns
-                        .clone()
-                        .for_each(|column| unsafe { self.write(row, column, *stage.at(row, column)) });
-                }
-            };
-            product.out = stage;
-            product.finish = Some(&copy_out);
-        } else {
-            product.addend = self.addend.map(Matrix::cast);
+        match stage {
+            Some(stage) => product.out = stage,
+            None => product.addend = self.addend.map(Matrix::cast),
         }
         product.b_is_weight = weight.is_some();
-        let kept = weight.and_then(|weight| Kept::find(weight, &product));
+        let kept = weight.and_then(|weight| Some((weight, Kept::find(weight, &product)?)));
         // SAFETY: the caller vouches for the matrices.
-        unsafe {
-            if let Some(packed) = kept.as_ref().and_then(|kept| kept.packed(&product)) {
-                product.b = Operand::Packed(packed);
-            }
-            product.run_on(threads);
+        if let Some(packed) = kept.as_ref().and_then(|(weight, kept)| unsafe { kept.packed(*weight, &product) }) {
+            product.b = Operand::Packed(packed);
         }
+        let tail = epilogue.filter(|_| stage.is_none() && product.takes_tail()).map(|epilogue| &epilogue.tail);
+        // SAFETY: only a product of `f32` has an epilogue.
+        product.tail = tail.map(|tail| unsafe { &*std::ptr::from_ref(tail).cast::<Tail<T>>() });
+        // SAFETY: the caller vouches for the matrices, and this part of the product is final.
+        let finish = |rows: Range<usize>, columns: Range<usize>| unsafe {
+            if let Some(stage) = stage {
+                for row in rows.clone() {
+                    columns.clone().for_each(|column| self.write(row, column, *stage.at(row, column)));
+                }
+            }
+            match epilogue {
+                Some(epilogue) if tail.is_some() => epilogue.map(rows, columns),
+                Some(epilogue) => epilogue.apply(rows, columns),
+                None => {}
+            }
+        };
+        product.finish = (stage.is_some() || epilogue.is_some()).then_some(&finish);
+        // SAFETY: the caller vouches for the matrices.
+        unsafe { product.run_on(threads) };
     }
 
     unsafe fn run_plain<T: Number>(&self) {

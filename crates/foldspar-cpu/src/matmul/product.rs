@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::blocked::{Blocking, Feed};
-use super::{Kernels, Matrix, Number, Operand, dots, row};
+use super::{Kernels, Matrix, Number, Operand, Tail, dots, row};
 use crate::pool;
 use crate::simd::Isa;
 
@@ -30,6 +30,8 @@ pub struct Product<'a, T: 'static> {
     pub scale: Option<T>,
     /// Its column stride is 0 or 1. It may be `out` itself, to accumulate.
     pub addend: Option<Matrix<T>>,
+    /// It is applied before `finish`, and only if the product [takes one](Product::takes_tail).
+    pub tail: Option<&'a Tail<T>>,
     pub finish: Option<Finish<'a>>,
 }
 
@@ -65,6 +67,7 @@ impl<'a, T: Number> Product<'a, T> {
             out,
             scale: None,
             addend: None,
+            tail: None,
             finish: None,
         }
     }
@@ -131,12 +134,17 @@ impl<'a, T: Number> Product<'a, T> {
         }
     }
 
-    /// Whether the product would be faster with `b` packed beforehand, and yet round the same.
-    pub(super) fn gains_by_packed_b(&self) -> bool {
+    pub(super) fn takes_tail(&self) -> bool {
+        matches!(self.route(), Route::Blocked(_))
+    }
+
+    /// Whether the product would be faster with `b` packed beforehand, and yet round the same. The copy `is_free` if it
+    /// takes the place of a mapped file's pages.
+    pub(super) fn gains_by_packed_b(&self, is_free: bool) -> bool {
         let Route::Blocked(Blocking { feed, .. }) = self.route() else { return false };
         // With many rows, packing is so small a part of the work that a second copy is not worth its memory.
         match feed {
-            Feed::Packed => self.m <= 256,
+            Feed::Packed => is_free || self.m <= 256,
             Feed::InPlace => (3..=256).contains(&self.m) && self.k * self.n * size_of::<T>() > 64 << 10,
             Feed::Streamed => false,
         }

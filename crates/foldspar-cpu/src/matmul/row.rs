@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::matrix::pieces;
-use super::scratch::Scratch;
+use crate::spare::Scratch;
 use super::vector::Vector;
 use super::{Matrix, Number, Operand, Product};
 

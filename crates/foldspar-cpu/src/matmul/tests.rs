@@ -228,7 +228,7 @@ fn every_kind_of_operand_is_scaled_added_and_finished_once_on_every_tile_shape()
             let [a, b] = [0, 1].map(|side| match random.below(6) {
                 0 => Operand::Source(&hooks[side][0]),
                 1 => Operand::TransposedSource(&hooks[side][1]),
-                2 if side == 1 => Operand::Packed(&packed),
+                2 if side == 1 => Operand::Packed(packed.panels()),
                 _ => Operand::Strided(hooks[side][0].0),
             });
             let to = Matrix::row_major(out.elements, n);

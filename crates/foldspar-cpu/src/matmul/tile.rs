@@ -5,12 +5,15 @@
 
 use std::hint::black_box;
 
+use foldspar_core::{DType, Element};
+
 use super::cache::{LINE, prefetch};
+use super::tail::{Sums, Tail, for_each_sum};
 use super::vector::Vector;
 use super::{Matrix, Panels};
 
 /// The operands of a row of tiles.
-pub(super) struct Strip<T> {
+pub(super) struct Strip<'a, T> {
     pub a: Matrix<T>,
     pub b: Panels<T>,
     pub depth: usize,
@@ -20,9 +23,11 @@ pub(super) struct Strip<T> {
     pub out: Matrix<T>,
     pub scale: Option<T>,
     pub addend: Option<Matrix<T>>,
+    /// What finishes the sums, with the row and the column there at which the strip starts.
+    pub tail: Option<(&'a Tail<T>, [usize; 2])>,
 }
 
-impl<T> Strip<T> {
+impl<T> Strip<'_, T> {
     /// The rows of `a`. Left to see that they are evenly spaced, the compiler spends an add on each in every step.
     #[inline(always)]
     fn rows<const R: usize>(&self) -> [*mut T; R] {
@@ -30,12 +35,9 @@ impl<T> Strip<T> {
     }
 }
 
-/// `R` rows by `P` panels of `W` vectors.
-type Sums<V, const R: usize, const W: usize, const P: usize> = [[[V; W]; P]; R];
-
 /// Computes a strip of `R` rows over whole panels of `W` vectors, `P` at a time.
 pub(super) unsafe fn whole<V: Vector, const R: usize, const W: usize, const P: usize>(
-    strip: &Strip<V::Item>,
+    strip: &Strip<'_, V::Item>,
 ) {
     V::vectorize(
         #[inline(always)]
@@ -55,7 +57,7 @@ pub(super) unsafe fn whole<V: Vector, const R: usize, const W: usize, const P: u
 }
 
 /// Computes one tile of `R` rows by `W` vectors, of which the last need not be full.
-pub(super) unsafe fn ragged<V: Vector, const R: usize, const W: usize>(strip: &Strip<V::Item>) {
+pub(super) unsafe fn ragged<V: Vector, const R: usize, const W: usize>(strip: &Strip<'_, V::Item>) {
     V::vectorize(
         #[inline(always)]
         // SAFETY: the caller vouches for the matrices.
@@ -66,7 +68,7 @@ pub(super) unsafe fn ragged<V: Vector, const R: usize, const W: usize>(strip: &S
 /// Computes the tile that starts at `panel`. Its last vector has `last` elements: all, unless `RAGGED`.
 #[inline(always)]
 unsafe fn tile<V: Vector, const R: usize, const W: usize, const P: usize, const RAGGED: bool>(
-    strip: &Strip<V::Item>,
+    strip: &Strip<'_, V::Item>,
     rows: [*mut V::Item; R],
     panel: usize,
     last: usize,
@@ -76,6 +78,9 @@ unsafe fn tile<V: Vector, const R: usize, const W: usize, const P: usize, const 
     if strip.depth > 64 {
         for row in 0..R {
             prefetch_vectors::<V>(strip.out.at(row, 0).wrapping_add(column), P * W + 1);
+        }
+        if let Some((Tail { residual: Some(residual), .. }, [top, left])) = strip.tail {
+            (0..R).for_each(|row| prefetch_vectors::<V>(residual.at(top + row, left + column), P * W));
         }
     }
     let mut sums = [[[V::zero(); W]; P]; R];
@@ -101,7 +106,7 @@ fn prefetch_vectors<V: Vector>(first: *const V::Item, count: usize) {
 #[inline(always)]
 unsafe fn step<V: Vector, const R: usize, const W: usize, const P: usize, const RAGGED: bool>(
     sums: &mut Sums<V, R, W, P>,
-    strip: &Strip<V::Item>,
+    strip: &Strip<'_, V::Item>,
     rows: [*mut V::Item; R],
     a_offset: isize,
     b: *const V::Item,
@@ -131,42 +136,31 @@ unsafe fn step<V: Vector, const R: usize, const W: usize, const P: usize, const 
 /// Scales a tile, adds the addend and stores it at `column`.
 #[inline(always)]
 unsafe fn write<V: Vector, const R: usize, const W: usize, const P: usize>(
-    strip: &Strip<V::Item>,
+    strip: &Strip<'_, V::Item>,
     mut sums: Sums<V, R, W, P>,
     column: usize,
     last: usize,
 ) {
-    macro_rules! for_each_sum {
-        (|$sum:ident, $row:pat_param, $column:pat_param, $is_full:pat_param| $body:expr) => {
-            for row in 0..R {
-                for vector in 0..P * W {
-                    let $sum = &mut sums[row][vector / W][vector % W];
-                    let ($row, $column) = (row, column + vector * V::LANES);
-                    let $is_full = vector < W - 1 || last == V::LANES;
-                    $body;
-                }
-            }
-        };
-    }
-    let Strip { out, scale, addend, .. } = *strip;
+    let Strip { out, scale, addend, tail, .. } = *strip;
     if let Some(scale) = scale {
-        for_each_sum!(|sum, _, _, _| *sum = sum.mul_add(V::splat(scale), V::zero()));
+        for_each_sum!(sums, last, |sum, _, _, _| *sum = sum.mul_add(V::splat(scale), V::zero()));
     }
-    // SAFETY: the caller vouches for the tile of `out` and of the addend.
+    // SAFETY: the caller vouches for the tile of `out`, of the addend and of the tail.
     unsafe {
         match addend {
             Some(addend) if addend.column_stride == 0 => {
-                for_each_sum!(|sum, row, _, _| *sum = sum.add(V::splat(*addend.at(row, 0))));
+                for_each_sum!(sums, last, |sum, row, _, _| *sum = sum.add(V::splat(*addend.at(row, 0))));
             }
-            Some(addend) => for_each_sum!(|sum, row, column, is_full| {
-                let from = addend.at(row, 0).add(column);
-                *sum = sum.add(if is_full { V::load(from) } else { V::load_partial(from, last) });
+            Some(addend) => for_each_sum!(sums, last, |sum, row, at, lanes| {
+                *sum = sum.add(V::load_lanes(addend.at(row, 0).add(column + at), lanes))
             }),
             None => {}
         }
-        for_each_sum!(|sum, row, column, is_full| {
-            let to = out.at(row, 0).add(column);
-            if is_full { sum.store(to) } else { sum.store_partial(to, last) }
-        });
+        if const { matches!(V::Item::DTYPE, DType::F32) }
+            && let Some((tail, [top, left])) = tail
+        {
+            tail.apply(&mut sums, [top, left + column], last);
+        }
+        for_each_sum!(sums, last, |sum, row, at, lanes| sum.store_lanes(out.at(row, 0).add(column + at), lanes));
     }
 }

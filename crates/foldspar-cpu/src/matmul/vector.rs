@@ -4,10 +4,10 @@ use std::array::from_fn;
 use std::marker::PhantomData;
 
 use super::Number;
-use crate::simd::{self, Isa};
+use crate::simd::{self, Isa, methods};
 
 /// As [`simd::Simd`], for any [`Number`].
-pub(super) trait Vector: Copy {
+pub(crate) trait Vector: Copy {
     type Item: Number;
     const LANES: usize;
 
@@ -27,25 +27,31 @@ pub(super) trait Vector: Copy {
     fn zero() -> Self {
         Self::splat(Self::Item::default())
     }
-}
 
-/// Defines inlined methods.
-macro_rules! inlined {
-    ($($($word:ident)+ ($($parameters:tt)*) $(-> $result:ty)? $body:block)*) => {$(
-        #[inline(always)]
-        #[allow(unused_unsafe)]
-        $($word)+ ($($parameters)*) $(-> $result)? {
-            // SAFETY: the caller of an unsafe method vouches for its pointers.
-            unsafe { $body }
-        }
-    )*};
+    /// Reads `lanes` elements, by the faster way if that is all of them.
+    #[inline(always)]
+    unsafe fn load_lanes(from: *const Self::Item, lanes: usize) -> Self {
+        // SAFETY: the caller vouches for the elements.
+        unsafe { if lanes == Self::LANES { Self::load(from) } else { Self::load_partial(from, lanes) } }
+    }
+
+    #[inline(always)]
+    unsafe fn store_lanes(self, to: *mut Self::Item, lanes: usize) {
+        // SAFETY: the caller vouches for the elements.
+        unsafe { if lanes == Self::LANES { self.store(to) } else { self.store_partial(to, lanes) } }
+    }
+
+    /// NaN stays NaN. Only products of `f32` have a [`Tail`](super::Tail).
+    fn clamp(self, _low: Self::Item, _high: Self::Item) -> Self {
+        unreachable!("only f32 is clamped")
+    }
 }
 
 impl<V: simd::Simd> Vector for V {
     type Item = f32;
     const LANES: usize = <V as simd::Simd>::LANES;
 
-    inlined! {
+    methods! {
         fn vectorize(body: impl FnOnce()) { <V as simd::Simd>::vectorize(body) }
         fn splat(value: f32) -> V { simd::Simd::splat(value) }
         unsafe fn load(from: *const f32) -> V { simd::Simd::load(from) }
@@ -54,6 +60,9 @@ impl<V: simd::Simd> Vector for V {
         unsafe fn store_partial(self, to: *mut f32, count: usize) { simd::Simd::store_partial(self, to, count) }
         fn add(self, other: V) -> V { self + other }
         fn mul_add(self, factor: V, addend: V) -> V { simd::Simd::mul_add(self, factor, addend) }
+        fn clamp(self, low: f32, high: f32) -> V {
+            <V as simd::Simd>::splat(high).min(<V as simd::Simd>::splat(low).max(self))
+        }
         fn sums(vectors: [V; 4]) -> [f32; 4] {
             [vectors[0].sum(), vectors[1].sum(), vectors[2].sum(), vectors[3].sum()]
         }
@@ -70,7 +79,7 @@ impl<T: Number, const N: usize, V: simd::Simd> Vector for Array<T, N, V> {
     type Item = T;
     const LANES: usize = N;
 
-    inlined! {
+    methods! {
         fn vectorize(body: impl FnOnce()) { <V as simd::Simd>::vectorize(body) }
         fn splat(value: T) -> Self { Array([value; N], PhantomData) }
         unsafe fn load(from: *const T) -> Self { from.cast::<Self>().read() }

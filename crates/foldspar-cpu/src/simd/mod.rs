@@ -95,7 +95,7 @@ macro_rules! with_simd {
     };
 }
 
-pub(crate) use {with_simd, with_vector_type};
+pub(crate) use {methods, with_simd, with_vector_type};
 
 /// One truth value per lane.
 pub trait Mask: Copy + BitAnd<Output = Self> + BitOr<Output = Self> + Not<Output = Self> {

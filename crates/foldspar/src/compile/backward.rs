@@ -84,7 +84,7 @@ impl Backward {
             .flat_map(|contribution| &contribution.parts)
             .map(|part| part.buffer)
             .collect();
-        let mut graph = Graph { buffers, nodes: nodes.split_off(first_node), kept };
+        let mut graph = Graph { buffers: buffers.into(), nodes: nodes.split_off(first_node), kept };
         graph.prune();
         let mut saved = graph.free_buffers();
         saved.retain(|&buffer| !seeds.iter().flatten().any(|seed| seed.buffer == buffer));

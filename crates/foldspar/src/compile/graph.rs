@@ -1,13 +1,16 @@
 //! A traced function: primitives over numbered buffers. Views are not nodes; they are the layouts of operands.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use foldspar_core::memory::Memory;
 use foldspar_core::op::Op;
-use foldspar_core::{Layout, Storage};
+use foldspar_core::{Access, Layout, Storage, View};
 
-use crate::DType;
+use crate::{DType, Device};
 
-/// The memory behind some of a graph's values. Each is written by one node at most, and never changes after.
+/// The memory behind some of a graph's values. Each is written by one node at most, and never changes after. The
+/// last pass may give the parts of a `cat` a writer each.
 #[derive(Clone)]
 pub(super) enum Buffer {
     /// Memory that each call brings. When traced, its first element was at `offset`.
@@ -41,6 +44,26 @@ impl Value {
     pub fn bytes(&self) -> usize {
         self.layout.shape.numel() * self.dtype.element_size()
     }
+
+    /// The bytes from the start of the buffer to the end of this view.
+    pub fn end(&self) -> usize {
+        let reach = if self.bytes() == 0 { None } else { self.layout.reach() };
+        reach.map_or(0, |(_, high)| (self.layout.offset + high as usize + 1) * self.dtype.element_size())
+    }
+
+    /// Whether two views of one buffer would name the same element at every index.
+    pub fn is_same_view(&self, other: &Value) -> bool {
+        let (left, right) = (&self.layout, &other.layout);
+        let steps_alike = |axis: usize| left.shape[axis] == 1 || left.strides[axis] == right.strides[axis];
+        (self.dtype, &left.shape, left.offset) == (other.dtype, &right.shape, right.offset)
+            && (0..left.rank()).all(steps_alike)
+    }
+
+    /// This view of the output `old`, if its elements were at `new` and strides can express that.
+    pub fn relocated(&self, old: &Value, new: &Value) -> Option<Value> {
+        let layout = self.layout.relocated(&old.layout, &new.layout).filter(|_| self.dtype == old.dtype)?;
+        Some(Value { layout, ..*new })
+    }
 }
 
 #[derive(Clone)]
@@ -52,14 +75,31 @@ pub(super) struct Node {
     pub outputs: Vec<Value>,
 }
 
+impl Node {
+    /// The layouts that the op's rule gives its outputs, for the inputs as they are now.
+    pub fn rule_layouts(&self) -> Vec<Layout> {
+        let nothing = Memory::allocate(Device::Cpu, 0).expect("no memory is needed");
+        let storage = &Storage::new(nothing, Access::Placeholder);
+        let views: Vec<_> = self.inputs.iter().map(|input| View { storage, layout: &input.layout, dtype: input.dtype }).collect();
+        let specs = self.op.outputs(self.name, &views).expect("rules do not refuse strides");
+        specs.into_iter().map(|spec| spec.layout).collect()
+    }
+}
+
 /// Nodes in an order in which they can run, and the buffers that must be there afterwards.
 pub(super) struct Graph<'a> {
-    pub buffers: &'a [Buffer],
+    pub buffers: Cow<'a, [Buffer]>,
     pub nodes: Vec<Node>,
     pub kept: Vec<usize>,
 }
 
 impl Graph<'_> {
+    /// A buffer for a new node's output.
+    pub fn add_buffer(&mut self) -> usize {
+        self.buffers.to_mut().push(Buffer::Computed);
+        self.buffers.len() - 1
+    }
+
     /// Removes the nodes that no kept buffer depends on.
     pub fn prune(&mut self) {
         let mut needed = vec![false; self.buffers.len()];

@@ -2,9 +2,9 @@
 
 mod backward;
 mod cache;
-mod fuse;
 mod graph;
 mod memo;
+mod passes;
 mod plan;
 mod scratch;
 pub(crate) mod trace;

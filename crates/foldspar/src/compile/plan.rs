@@ -8,7 +8,7 @@ use foldspar_core::{Layout, Storage, View};
 use smallvec::SmallVec;
 
 use super::graph::{Buffer, Graph, Node, Value};
-use super::{fuse, memo, scratch};
+use super::{memo, passes, scratch};
 use crate::dispatch::{self, Outputs};
 use crate::tensor::Data;
 use crate::{Device, Result, RngState, Tensor};
@@ -34,9 +34,7 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn new(mut graph: Graph<'_>) -> Plan {
-        graph.prune();
-        fuse::fuse_elementwise(&mut graph);
-        let steady = graph.steady_buffers();
+        let steady = passes::optimize(&mut graph);
         let mut is_scratch: Vec<bool> = steady.iter().map(|steady| !steady).collect();
         graph.kept.iter().for_each(|&buffer| is_scratch[buffer] = false);
         let (offsets, scratch_bytes) = scratch::place(&graph, |buffer| is_scratch[buffer]);

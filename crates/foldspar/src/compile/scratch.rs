@@ -7,7 +7,6 @@ use foldspar_core::memory::{ALIGNMENT, Memory};
 use foldspar_core::op::Op;
 use foldspar_core::{Access, Storage};
 
-use super::fuse::is_same_view;
 use super::graph::{Graph, Node};
 use crate::autograd::lock;
 use crate::{Device, Result};
@@ -27,15 +26,16 @@ pub(super) fn place(graph: &Graph<'_>, is_scratch: impl Fn(usize) -> bool) -> (V
             node.outputs.iter().enumerate().filter(|(_, output)| is_scratch(output.buffer))
         {
             let end = readers[output.buffer].last().map_or(at, |&last| last) + 1;
-            let bytes = output.bytes().next_multiple_of(ALIGNMENT);
+            let bytes = output.end().next_multiple_of(ALIGNMENT);
             let mut reusable = overwritable(node, position).filter_map(|buffer| homes[buffer]);
-            let home = reusable
-                .find(|&home: &usize| blocks[home].life.end == at + 1 && end > at + 1)
+            let is_ending = |&home: &usize| blocks[home].life.end == at + 1 && end > at + 1;
+            let home = homes[output.buffer].or_else(|| reusable.find(is_ending))
                 .unwrap_or_else(|| {
                     blocks.push(Block { bytes, life: at..end });
                     blocks.len() - 1
                 });
             blocks[home].life.end = end;
+            blocks[home].bytes = blocks[home].bytes.max(bytes);
             homes[output.buffer] = Some(home);
         }
     }
@@ -52,7 +52,7 @@ fn overwritable(node: &Node, position: usize) -> impl Iterator<Item = usize> {
     };
     let is_read_in_step = move |buffer: &usize| {
         let mut reads = node.inputs.iter().enumerate().filter(|(_, input)| input.buffer == *buffer);
-        reads.all(|(at, input)| at < candidates.len() && is_same_view(input, &node.outputs[position]))
+        reads.all(|(at, input)| at < candidates.len() && input.is_same_view(&node.outputs[position]))
     };
     candidates.iter().map(|input| input.buffer).filter(is_read_in_step)
 }

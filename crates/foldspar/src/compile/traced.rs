@@ -76,7 +76,7 @@ impl Traced {
         let results = outputs.iter().chain(writes.iter().map(|(_, value)| value)).map(|value| value.buffer);
         let kept =
             results.chain(backward.iter().flat_map(|backward| backward.saved.iter().copied())).collect();
-        let forward = Plan::new(Graph { buffers: &buffers, nodes, kept });
+        let forward = Plan::new(Graph { buffers: buffers.as_slice().into(), nodes, kept });
         let cells = cells.into_iter().map(|used| (used.cell, Signature::of(&used.before))).collect();
         Ok(Traced { given, cells, modes, draws, forward, own_bytes, outputs, writes, backward })
     }

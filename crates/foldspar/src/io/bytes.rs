@@ -6,7 +6,7 @@ use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use foldspar_core::memory::Memory;
+use foldspar_core::memory::{Mapping, Memory};
 use memmap2::Mmap;
 
 use super::malformed;
@@ -71,8 +71,21 @@ impl Bytes {
         Ok(Bytes { start: self.start + start, len, ..self.clone() })
     }
 
-    /// Lets the system take back the pages of a mapped file that hold these bytes. They return when next read.
-    pub fn release_pages(&self) {
+    /// These bytes as memory that must only be read.
+    pub fn into_memory(self) -> Memory {
+        let (pointer, len) = (NonNull::from(&*self).cast(), self.len);
+        // SAFETY: the memory owns the whole, whose bytes do not move.
+        unsafe {
+            match *self.whole {
+                Whole::Mapped(_) => Memory::mapped(pointer, len, Box::new(self)),
+                Whole::Allocated(_) => Memory::foreign(Device::Cpu, pointer, len, Box::new(move || drop(self))),
+            }
+        }
+    }
+}
+
+impl Mapping for Bytes {
+    fn release_pages(&self) {
         #[cfg(unix)]
         if let Whole::Mapped(map) = &*self.whole {
             // SAFETY: the map is shared and read-only, so its pages come back from the file unchanged.
@@ -80,13 +93,6 @@ impl Bytes {
                 map.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, self.start, self.len)
             };
         }
-    }
-
-    /// These bytes as memory that must only be read.
-    pub fn into_memory(self) -> Memory {
-        let (pointer, len) = (NonNull::from(&*self).cast(), self.len);
-        // SAFETY: the deleter owns the whole, whose bytes do not move.
-        unsafe { Memory::foreign(Device::Cpu, pointer, len, Box::new(move || drop(self))) }
     }
 }
 

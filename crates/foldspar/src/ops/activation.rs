@@ -86,6 +86,9 @@ impl Tensor {
         if self.dtype().is_integer() {
             return named("hardtanh", || self.clamp(min as i64, max as i64));
         }
+        if self.is_floating_point() && !self.requires_grad() {
+            return named("hardtanh", || self.clamp(min, max));
+        }
         self.map(
             "hardtanh",
             Typing::Exactly(self.dtype()),

@@ -163,6 +163,7 @@ impl Call {
             is_causal: options.is_causal,
             has_mask: options.attn_mask.is_some(),
             has_dropout,
+            is_nan_if_blind: false,
         };
         Ok(Call { op, inputs, shape: [&batch[..], &[scores[0], v.size(-1)?]].concat().into() })
     }

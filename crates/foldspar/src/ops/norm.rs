@@ -133,7 +133,7 @@ impl Tensor {
                 let cure = "give running statistics, or set `training`";
                 let (mean, variance) = running
                     .ok_or_else(|| Error::value("", format!("it has nothing to normalise by; {cure}")))?;
-                return by_statistics(name, &x, [mean, variance], affine, options.eps).reshape(self.shape());
+                return by_statistics(name, self, [mean, variance], affine, options.eps);
             }
             let (norm, count) =
                 if is_batch { (Norm::Batch, batch * plane) } else { (Norm::Group(channels.max(1)), plane) };
@@ -244,10 +244,11 @@ fn by_statistics(
 ) -> Result<Tensor> {
     let [weight, bias] = weight_and_bias(x, affine)?;
     let [mean, variance] = statistics.map(|statistic| statistic.detach().to(weight.dtype()));
-    let scale = weight.div(variance.add(eps).sqrt());
-    let [mean, scale, bias] = [mean, scale, Ok(bias)].map(|vector| vector.unsqueeze(1));
-    let program = formula!(|x, mean, scale, bias| (x - mean) * scale + bias);
-    x.map(name, Typing::Same, program, &[&mean, &scale, &bias]).to(x.dtype())
+    let scale = weight.div(variance.add(eps).sqrt())?;
+    let shift = bias.sub(mean.mul(&scale))?;
+    let per_channel = Shape::from(vec![1; x.dim() - 1]).with(0, x.shape()[1]);
+    let [scale, shift] = [scale, shift].map(|vector| vector.reshape(&per_channel));
+    x.map(name, Typing::Same, formula!(|x, scale, shift| x * scale + shift), &[&scale, &shift]).to(x.dtype())
 }
 
 /// Moves `running` toward `factor` times the statistics, of one sample or the mean of several.

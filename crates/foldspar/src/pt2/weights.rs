@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldspar_core::memory::Mapping;
 use foldspar_core::{Layout, MAX_RANK, Storage};
 
 use super::LoadOptions;

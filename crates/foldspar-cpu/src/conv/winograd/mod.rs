@@ -21,6 +21,7 @@ use super::passes::{Blocking, Pass, Task};
 use super::problem::Problem;
 use super::product::{Addend, Product};
 use crate::image::{Side, pixel_stride};
+use crate::work;
 
 /// What the transforms cost for each point and channel, in multiply-adds.
 const TRANSFORM_COST: f64 = 7.0;
@@ -66,7 +67,8 @@ unsafe fn run<M: Method>(mut problem: Problem<'_, f32>) -> Result<bool> {
     // A block's points take several times the room of its pixels.
     let blocking = Blocking { bytes: (1 << 20) / M::POINTS, least: 1024 / M::POINTS.min(32) };
     let pass = Pass::new(&problem, blocking, problem.filters.shape.lanes);
-    let method = Winograd::<M>::new(&pass);
+    let (method, shape) = (Winograd::<M>::new(&pass), &problem.filters.shape);
+    work::note([problem.positions().iter().product(), M::POINTS, shape.groups, shape.channels, shape.columns]);
     // SAFETY: the caller vouches for the tensors.
     unsafe {
         match problem.weight {

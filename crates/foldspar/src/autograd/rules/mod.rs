@@ -125,7 +125,7 @@ pub(super) fn keeps(rule: &Rule, inputs: &[Input], outputs: usize) -> Slots {
         },
         Op::Normalize { .. } => smallvec![Input(0), Input(1), Input(2), Output(1), Output(2)],
         Op::Attention(_) => (0..inputs.len() as u32).map(Input).collect(),
-        Op::NormalizeGrad { .. } | Op::AttentionGrad(_) => Slots::new(),
+        Op::NormalizeGrad { .. } | Op::AttentionGrad(_) | Op::Fused(_) => Slots::new(),
         Op::Softmax { .. } => smallvec![Output(0)],
         Op::SoftmaxGrad { .. } => smallvec![Input(0), Input(1)],
     }
@@ -170,8 +170,8 @@ pub(super) fn apply(step: &Backward<'_>) -> Result<Pieces> {
         Op::Route { ref moves, .. } => indexing::route(moves, step),
         Op::Normalize { norm, eps } => fused::normalize(norm, eps, step),
         Op::Attention(op) => fused::attention(op, step),
-        Op::NormalizeGrad { .. } | Op::AttentionGrad(_) => {
-            unreachable!("a fused gradient runs only while nothing is recorded")
+        Op::NormalizeGrad { .. } | Op::AttentionGrad(_) | Op::Fused(_) => {
+            unreachable!("a fused gradient or product runs only while nothing is recorded")
         }
         Op::Softmax { axis, log } => {
             step.each(|_| reduction::softmax(axis, log, step.grad(), &step.output(0)))

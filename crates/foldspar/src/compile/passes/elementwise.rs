@@ -1,13 +1,11 @@
 //! Joins chains of elementwise nodes, so that each chain makes one pass over memory.
 
-use std::sync::{LazyLock, Mutex};
-
-use foldspar_core::op::{Map, Op, Program, Step};
+use foldspar_core::op::{Map, Op, Step};
 use rustc_hash::FxHashMap;
 
-use super::graph::{Graph, Node, Value};
-use crate::autograd::lock;
-use crate::{DType, Scalar};
+use super::{Operand, bind, interned, operands};
+use crate::DType;
+use crate::compile::graph::{Graph, Node, Value};
 
 /// Past these, a fused program's tiles would no longer fit the L1 cache.
 const MAX_OPERANDS: usize = 16;
@@ -24,13 +22,7 @@ struct Chain {
     outputs: Vec<(Value, u16)>,
 }
 
-#[derive(Clone)]
-enum Operand {
-    Tensor(Value),
-    Number(Scalar),
-}
-
-pub(super) fn fuse_elementwise(graph: &mut Graph<'_>) {
+pub(super) fn fuse(graph: &mut Graph<'_>) {
     let (readers, steady) = (graph.readers(), graph.steady_buffers());
     let mut chains: Vec<Option<Chain>> = graph.nodes.iter().map(Chain::of).collect();
     let (mut writers, mut grown) = (FxHashMap::<usize, usize>::default(), vec![false; chains.len()]);
@@ -81,13 +73,11 @@ impl Chain {
         if !matches!(map.compute, DType::F32 | DType::F64 | DType::I64) {
             return None;
         }
-        let mut operands: Vec<Operand> = node.inputs.iter().cloned().map(Operand::Tensor).collect();
-        map.scalars.iter().for_each(|&(slot, number)| operands.insert(slot.into(), Operand::Number(number)));
         let outputs = node.outputs.iter().cloned().zip(map.program.results().iter().copied()).collect();
         Some(Chain {
             name: node.name,
             compute: map.compute,
-            operands,
+            operands: operands(map, &node.inputs),
             steps: map.program.steps().to_vec(),
             outputs,
         })
@@ -127,7 +117,7 @@ impl Chain {
             if let Some((output, step)) =
                 self.outputs.iter().find(|(output, _)| output.buffer == value.buffer)
             {
-                return is_same_view(output, value).then_some(*step);
+                return output.is_same_view(value).then_some(*step);
             }
             let is_it = |step: &Step| matches!(*step, Step::Operand(slot) if matches!(&joined.operands[usize::from(slot)], Operand::Tensor(old) if old == value));
             if let Some(step) = joined.steps.iter().position(is_it) {
@@ -162,13 +152,7 @@ impl Chain {
             output: self.outputs[0].0.dtype,
             scalars: Default::default(),
         };
-        let mut inputs = Vec::new();
-        for (slot, operand) in (0..).zip(self.operands) {
-            match operand {
-                Operand::Tensor(value) => inputs.push(value),
-                Operand::Number(number) => map.scalars.push((slot, number)),
-            }
-        }
+        let inputs = bind(&mut map, self.operands);
         Node {
             name: self.name,
             op: Op::Map(map),
@@ -183,17 +167,3 @@ fn is_comparison(step: Step) -> bool {
     matches!(step, Step::Binary(Eq | Ne | Lt | Le, ..))
 }
 
-/// Whether two views of one buffer name the same element at every index.
-pub(super) fn is_same_view(a: &Value, b: &Value) -> bool {
-    let (left, right) = (&a.layout, &b.layout);
-    let steps_alike = |axis: usize| left.shape[axis] == 1 || left.strides[axis] == right.strides[axis];
-    (a.dtype, &left.shape, left.offset) == (b.dtype, &right.shape, right.offset)
-        && (0..left.rank()).all(steps_alike)
-}
-
-/// Programs live for ever, but hold no size or number of a call, so there are only as many as distinct formulas.
-fn interned(steps: Vec<Step>, results: Vec<u16>) -> &'static Program {
-    static PROGRAMS: LazyLock<Mutex<FxHashMap<String, &'static Program>>> = LazyLock::new(Mutex::default);
-    let text = format!("{steps:?} {results:?}");
-    lock(&PROGRAMS).entry(text).or_insert_with(|| Box::leak(Box::new(Program::new(steps, results))))
-}

@@ -1,0 +1,2 @@
+use crate::compile::graph::Graph;
+pub(super) fn fuse(_graph: &mut Graph<'_>) {}
