@@ -100,6 +100,14 @@ impl Graph<'_> {
         self.buffers.len() - 1
     }
 
+    /// Adds a node that has one output of f32, and gives that.
+    pub fn add_node(&mut self, name: &'static str, op: Op, inputs: Vec<Value>) -> Value {
+        let node = Node { name, op, inputs, outputs: Vec::new() };
+        let output = Value { buffer: self.add_buffer(), layout: node.rule_layouts().swap_remove(0), dtype: DType::F32 };
+        self.nodes.push(Node { outputs: vec![output.clone()], ..node });
+        output
+    }
+
     /// Removes the nodes that no kept buffer depends on.
     pub fn prune(&mut self) {
         let mut needed = vec![false; self.buffers.len()];

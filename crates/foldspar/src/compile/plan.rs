@@ -42,7 +42,9 @@ impl Plan {
             let start = offsets[value.buffer].unwrap_or(0) / value.dtype.element_size();
             value.layout.offset = value.layout.offset.wrapping_add(start);
         }
-        let home = |(buffer, offset): (&Buffer, Option<usize>)| match buffer {
+        let readers = graph.readers();
+        let home = |(at, (buffer, offset)): (usize, (&Buffer, Option<usize>))| match buffer {
+            Buffer::Constant(_) if readers[at].is_empty() => Home::Bound(0),
             Buffer::Given { offset, .. } => Home::Bound(*offset),
             Buffer::Constant(storage) => Home::Constant(storage.clone()),
             Buffer::Computed => offset.map_or(Home::Bound(0), |_| Home::Scratch),
@@ -51,8 +53,13 @@ impl Plan {
             let is_steady = steady[node.outputs[0].buffer];
             (node, is_steady)
         };
-        let homes = graph.buffers.iter().zip(offsets).map(home).collect();
+        let homes = graph.buffers.iter().zip(offsets).enumerate().map(home).collect();
         Plan { steps: graph.nodes.into_iter().map(step).collect(), homes, scratch_bytes }
+    }
+
+    /// Whether the plan keeps the constant in `buffer` alive.
+    pub fn holds(&self, buffer: usize) -> bool {
+        matches!(self.homes[buffer], Home::Constant(_))
     }
 
     /// Bindings with nothing bound.

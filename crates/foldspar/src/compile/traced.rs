@@ -70,13 +70,15 @@ impl Traced {
             Ends { given, outputs, writes, draws, gradients },
             Trace { buffers, mut nodes, cells, modes, .. },
         ) = traced?;
-        let own_bytes = buffers.iter().map(Buffer::own_bytes).sum();
+        let own_bytes: Vec<usize> = buffers.iter().map(Buffer::own_bytes).collect();
         let backward =
             gradients.map(|recorded| Arc::new(Backward::new(recorded, &buffers, &mut nodes, pool.clone())));
         let results = outputs.iter().chain(writes.iter().map(|(_, value)| value)).map(|value| value.buffer);
         let kept =
             results.chain(backward.iter().flat_map(|backward| backward.saved.iter().copied())).collect();
         let forward = Plan::new(Graph { buffers: buffers.as_slice().into(), nodes, kept });
+        let held = (0..buffers.len()).filter(|&buffer| backward.is_some() || forward.holds(buffer));
+        let own_bytes = held.map(|buffer| own_bytes[buffer]).sum();
         let cells = cells.into_iter().map(|used| (used.cell, Signature::of(&used.before))).collect();
         Ok(Traced { given, cells, modes, draws, forward, own_bytes, outputs, writes, backward })
     }

@@ -22,7 +22,7 @@ impl<M: Matrix> Matrix for Transposed<M> {
     }
 }
 
-/// A way to find two neighbouring outputs along one dimension. Point 1 is added once to each of them.
+/// A way to find a few neighbouring outputs along one dimension.
 pub(super) trait Method {
     /// `Bᵀ`.
     type Input: Matrix;
@@ -31,6 +31,8 @@ pub(super) trait Method {
     /// `Aᵀ`.
     type Output: Matrix;
 
+    /// The outputs along each side of a tile.
+    const TILE: usize = Self::Output::ROWS;
     /// The numbers of points and of taps in two dimensions.
     const POINTS: usize = Self::Filter::ROWS.pow(2);
     const TAPS: usize = Self::Filter::COLUMNS.pow(2);
@@ -65,6 +67,46 @@ method! {
         Input = ThreeInput [[1., 0., -1., 0.], [0., 1., 1., 0.], [0., -1., 1., 0.], [0., -1., 0., 1.]],
         Filter = ThreeFilter [[1., 0., 0.], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0., 0., 1.]],
         Output = ThreeOutput [[1., 1., 1., 0.], [0., 1., -1., 1.]],
+    }
+}
+
+/// The points of [`Wide`] are 0, ±A, ±B and infinity. These round several times less than the usual 1 and 2.
+const A: f32 = 0.625;
+const B: f32 = 1.5;
+const AA: f32 = A * A;
+const BB: f32 = B * B;
+
+/// The row of `G` for point `p`, where the other pair of points is `±q`.
+const fn powers(p: f32, q: f32) -> [f32; 3] {
+    let norm = 2. * p * p * (p * p - q * q);
+    [1. / norm, p / norm, p * p / norm]
+}
+
+method! {
+    /// F(4, 3).
+    Wide {
+        Input = WideInput [
+            [AA * BB, 0., -AA - BB, 0., 1., 0.],
+            [0., -A * BB, -BB, A, 1., 0.],
+            [0., A * BB, -BB, -A, 1., 0.],
+            [0., -B * AA, -AA, B, 1., 0.],
+            [0., B * AA, -AA, -B, 1., 0.],
+            [0., AA * BB, 0., -AA - BB, 0., 1.],
+        ],
+        Filter = WideFilter [
+            [1. / (AA * BB), 0., 0.],
+            powers(A, B),
+            powers(-A, B),
+            powers(B, A),
+            powers(-B, A),
+            [0., 0., 1.],
+        ],
+        Output = WideOutput [
+            [1., 1., 1., 1., 1., 0.],
+            [0., A, -A, B, -B, 0.],
+            [0., AA, AA, BB, BB, 0.],
+            [0., A * AA, -A * AA, B * BB, -B * BB, 1.],
+        ],
     }
 }
 

@@ -3,7 +3,9 @@
 //!
 //! A tile of the output is `Aᵀ [Σ (G w Gᵀ) ⊙ (Bᵀ x B)] A`, and the gradient of the weight follows by transposing `A`
 //! and `G`. The sum over channels, or over tiles, is one matrix product for each point. The matrices hold only 0, ±1
-//! and ±½, so the result is about as accurate as a direct sum, and exact for small integers. Larger tiles are not.
+//! and ±½, so the result is about as accurate as a direct sum, and exact for small integers.
+//!
+//! A fused convolution may take tiles of 4×4, from 36 multiplications in place of 144, which round a few times more.
 
 mod matrices;
 mod transform;
@@ -13,7 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use foldspar_core::op::{Conv, Slide};
 use foldspar_core::{Result, View};
-use matrices::{Five, Matrix, Method, Three, Transposed};
+use matrices::{Five, Matrix, Method, Three, Transposed, Wide};
 use transform::Tiles;
 
 use super::filters::Packed;
@@ -36,36 +38,57 @@ pub(super) unsafe fn attempt(conv: &Conv, problem: Problem<'_, f32>) -> Result<b
         let has_size = |slide: &Slide| (slide.kernel, slide.stride, slide.dilation) == (size, 1, 1);
         conv.slides.len() == 2 && conv.slides.iter().all(has_size)
     };
-    // SAFETY: the conditions are the same, and the kernel has the method's size.
-    unsafe {
-        if is_square(3) && pays::<Three>(&problem) {
-            return run::<Three>(problem);
-        }
-        if is_square(5) && pays::<Five>(&problem) {
-            return run::<Five>(problem);
-        }
+    if !(is_square(3) || is_square(5)) {
+        return Ok(false);
     }
-    Ok(false)
+    let methods: [(bool, f64, Run); 3] = [
+        (is_square(3), cost::<Three>(&problem), run::<Three>),
+        (is_square(3) && problem.epilogue.is_some(), cost::<Wide>(&problem), run::<Wide>),
+        (is_square(5), cost::<Five>(&problem), run::<Five>),
+    ];
+    match methods.into_iter().filter(|method| method.0).min_by(|a, b| a.1.total_cmp(&b.1)) {
+        // SAFETY: the conditions are the same, and the kernel has the method's size.
+        Some((_, cost, run)) if cost < direct_cost(&problem) => unsafe { run(problem) },
+        _ => Ok(false),
+    }
 }
 
-fn pays<M: Method>(problem: &Problem<'_, f32>) -> bool {
-    let ([images, _, rows, columns], shape) = (problem.positions(), &problem.filters.shape);
-    let tiles = (images * rows.div_ceil(2) * columns.div_ceil(2)) as f64;
-    let transforms = TRANSFORM_COST / shape.channels as f64 + TRANSFORM_COST / shape.columns as f64;
+type Run = unsafe fn(Problem<'_, f32>) -> Result<bool>;
+
+/// For how many more positions a weight is multiplied in the time that it takes to fetch `taps` of them.
+fn fetch_cost(problem: &Problem<'_, f32>, taps: usize) -> f64 {
+    let shape = &problem.filters.shape;
+    if (shape.groups * shape.columns).saturating_mul(shape.channels).saturating_mul(taps) > 1 << 19 { 8.0 } else { 0.0 }
+}
+
+/// The time of a pass, in multiply-adds for each pair of channels.
+fn direct_cost(problem: &Problem<'_, f32>) -> f64 {
+    let (positions, taps) = (problem.positions().iter().product::<usize>(), problem.order.len());
     let share = if problem.weight.is_some() { problem.unpadded_cost().min(1.0) } else { 1.0 };
-    let direct = (images * rows * columns) as f64 * M::TAPS as f64 * share;
-    // With few tiles, the time goes to the larger weights.
-    tiles >= 16.0 && (tiles + 4.0) * M::POINTS as f64 * (1.0 + transforms) < direct
+    (positions as f64 * share + fetch_cost(problem, taps)) * taps as f64
+}
+
+/// [`direct_cost`] for a method.
+fn cost<M: Method>(problem: &Problem<'_, f32>) -> f64 {
+    let ([images, _, rows, columns], shape) = (problem.positions(), &problem.filters.shape);
+    let tiles = (images * rows.div_ceil(M::TILE) * columns.div_ceil(M::TILE)) as f64;
+    let transforms = TRANSFORM_COST / shape.channels as f64 + TRANSFORM_COST / shape.columns as f64;
+    // With few tiles, the time goes to the larger weights. Those of the largest tiles would take too much memory.
+    let is_bulky = M::TILE > 2 && shape.channels.saturating_mul(shape.columns) > 1 << 16;
+    if tiles < 16.0 || is_bulky {
+        return f64::INFINITY;
+    }
+    (tiles + 4.0 + fetch_cost(problem, M::POINTS)) * M::POINTS as f64 * (1.0 + transforms)
 }
 
 unsafe fn run<M: Method>(mut problem: Problem<'_, f32>) -> Result<bool> {
     for axis in 2..4 {
         let first = problem.source_sides[axis].shifts[0];
-        problem.source_sides[axis] = Side { step: 2, shifts: (first..).take(M::Input::COLUMNS).collect() };
-        problem.target_sides[axis] = Side::tiled(2);
+        problem.source_sides[axis] = Side { step: M::TILE, shifts: (first..).take(M::Input::COLUMNS).collect() };
+        problem.target_sides[axis] = Side::tiled(M::TILE);
     }
     // A block's points take several times the room of its pixels.
-    let blocking = Blocking { bytes: (1 << 20) / M::POINTS, least: 1024 / M::POINTS.min(32) };
+    let blocking = Blocking { bytes: (1 << 18) * M::TILE.pow(2) / M::POINTS, least: 1024 / M::POINTS.min(32) };
     let pass = Pass::new(&problem, blocking, problem.filters.shape.lanes);
     let (method, shape) = (Winograd::<M>::new(&pass), &problem.filters.shape);
     work::note([problem.positions().iter().product(), M::POINTS, shape.groups, shape.channels, shape.columns]);
@@ -73,7 +96,8 @@ unsafe fn run<M: Method>(mut problem: Problem<'_, f32>) -> Result<bool> {
     unsafe {
         match problem.weight {
             Some(weight) => method.convolve(weight)?,
-            None => method.weight_gradient()?,
+            None if const { M::TILE == 2 } => method.weight_gradient()?,
+            None => unreachable!("the gradient of a weight is never fused"),
         }
     }
     Ok(method.is_finite.into_inner())
@@ -149,8 +173,6 @@ impl<'a, M: Method> Winograd<'a, M> {
                 let (source, target) = self.transform_source(&task);
                 for (panel, columns) in shape.each_panel(task.section.group, task.section.columns.clone()) {
                     for point in 0..M::POINTS {
-                        // This point is added once to each pixel of the tile.
-                        let bias = bias.as_ref().filter(|_| point == M::Input::ROWS + 1);
                         let product = Product {
                             a: source.offset(self.source.points[point]),
                             rows: &self.source.rows[..task.positions],
@@ -160,9 +182,7 @@ impl<'a, M: Method> Winograd<'a, M> {
                             columns: columns.len(),
                             out: target.offset(self.target.points[point]),
                             outs: &self.target.rows,
-                            addend: bias.map_or(Addend::Zero, |bias| {
-                                Addend::Bias(bias[panel * shape.width..].as_ptr())
-                            }),
+                            addend: Addend::Zero,
                             is_lanewise: false,
                         };
                         product.run(*isa);
@@ -174,6 +194,7 @@ impl<'a, M: Method> Winograd<'a, M> {
                         pixels,
                         task.positions,
                         columns.len(),
+                        bias.as_ref().map(|bias| &bias[panel * shape.width..]),
                     ));
                 }
             })
@@ -197,7 +218,7 @@ impl<'a, M: Method> Winograd<'a, M> {
                             pixels,
                             points,
                             task.positions,
-                            columns.len(),
+                            columns.len(), None,
                         );
                         for point in 0..M::POINTS {
                             let product = Product {
@@ -229,7 +250,7 @@ impl<'a, M: Method> Winograd<'a, M> {
         // SAFETY: the caller vouches for the task.
         unsafe {
             let points = self.source.tiles(task.scratch);
-            transform::apply::<M::Input>(problem.isa, pixels, points, task.positions, self.channels.len());
+            transform::apply::<M::Input>(problem.isa, pixels, points, task.positions, self.channels.len(), None);
             (task.scratch, task.scratch.add(self.source.len))
         }
     }
@@ -246,7 +267,7 @@ impl<'a, M: Method> Winograd<'a, M> {
             let (from, to) = (self.filters.tiles(from.panel(panel)), self.filters.tiles(to.panel(panel)));
             // SAFETY: the caller vouches for the number of taps on each side, and each task writes its own panel.
             self.note(unsafe {
-                transform::apply::<G>(*isa, from, to, self.channels.len(), filters.shape.width)
+                transform::apply::<G>(*isa, from, to, self.channels.len(), filters.shape.width, None)
             });
         });
         Ok(to)

@@ -17,17 +17,18 @@ pub(super) struct Tiles<'a> {
     pub elements: &'a [isize],
 }
 
-/// Writes `M x Mᵀ` to `to` for the first `count` tiles `x` of `from`. If `M` leads away from the points, it says
-/// whether all that it wrote is finite.
+/// Writes `M x Mᵀ` to `to` for the first `count` tiles `x` of `from`. If `M` leads away from the points, it adds any
+/// `bias` of the channels, and says whether all that it wrote is finite.
 ///
 /// # Safety
-/// The tiles exist, up to the end of the vector that holds the last of `channels`.
+/// The tiles and the bias exist, up to the end of the vector that holds the last of `channels`.
 pub(super) unsafe fn apply<M: Matrix>(
     isa: Isa,
     from: Tiles<'_>,
     to: Tiles<'_>,
     count: usize,
     channels: usize,
+    bias: Option<&[f32]>,
 ) -> bool {
     let (reads, writes) = (&from.elements[..M::COLUMNS * M::COLUMNS], &to.elements[..M::ROWS * M::ROWS]);
     with_simd!(isa, V => {
@@ -37,7 +38,10 @@ pub(super) unsafe fn apply<M: Matrix>(
                 let source = from.first.wrapping_offset(source).wrapping_add(vector * V::LANES);
                 let target = to.first.wrapping_offset(target).wrapping_add(vector * V::LANES);
                 // SAFETY: the caller vouches for the tiles.
-                let total = unsafe { tile::<V, M>(source, reads, target, writes) };
+                let total = unsafe {
+                    let bias = if let Some(bias) = bias { V::load(bias.as_ptr().add(vector * V::LANES)) } else { V::zero() };
+                    tile::<V, M>(source, reads, target, writes, bias)
+                };
                 if M::ROWS < M::COLUMNS {
                     poison = total.mul_add(V::zero(), poison);
                 }
@@ -54,6 +58,7 @@ unsafe fn tile<V: Simd, M: Matrix>(
     reads: &[isize],
     target: *mut f32,
     writes: &[isize],
+    bias: V,
 ) -> V {
     let (mut half, mut total) = ([[V::zero(); SIZE]; SIZE], V::zero());
     // SAFETY: the caller vouches for the tiles, and the lists have an offset for each element.
@@ -72,7 +77,8 @@ unsafe fn tile<V: Simd, M: Matrix>(
         for column in 0..M::ROWS {
             let line = times::<V, M>(half[column]);
             for row in 0..M::ROWS {
-                line[row].store(target.wrapping_offset(*writes.get_unchecked(row * M::ROWS + column)));
+                let value = if M::ROWS < M::COLUMNS { line[row] + bias } else { line[row] };
+                value.store(target.wrapping_offset(*writes.get_unchecked(row * M::ROWS + column)));
                 total = total + line[row];
             }
         }
@@ -94,7 +100,8 @@ fn times<V: Simd, M: Matrix>(line: [V; SIZE]) -> [V; SIZE] {
 fn dot<V: Simd, M: Matrix>(row: usize, line: [V; SIZE]) -> V {
     // Adding to -0 changes nothing, so the compiler drops it; adding to +0 would.
     let mut sum = V::splat(-0.0);
-    for column in 0..M::COLUMNS {
+    // The last factor of most rows is 1, which then costs nothing.
+    for column in (0..M::COLUMNS).rev() {
         sum = match M::value(row, column) {
             0.0 => sum,
             1.0 => sum + line[column],

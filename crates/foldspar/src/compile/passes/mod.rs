@@ -1,6 +1,7 @@
 //! Rewrites of a graph that leave the values and the layouts of its kept buffers as they are.
 
 mod attention;
+mod batches;
 mod elementwise;
 mod epilogue;
 mod joins;
@@ -22,6 +23,9 @@ pub(super) fn optimize(graph: &mut Graph<'_>) -> Vec<bool> {
     attention::fuse(graph);
     layouts::choose(graph);
     elementwise::fuse(graph);
+    let steady = graph.steady_buffers();
+    graph.nodes.sort_by_key(|node| !steady[node.outputs[0].buffer]);
+    batches::divide(graph);
     epilogue::fuse(graph);
     let steady = graph.steady_buffers();
     joins::write_in_place(graph, &steady);
