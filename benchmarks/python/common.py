@@ -16,7 +16,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
-from typing import Protocol
 
 BENCHMARKS = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("FOLDSPAR_DATA", BENCHMARKS.parent.parent / "shared" / "data"))
@@ -49,33 +48,40 @@ def run(command: Sequence[str | Path], threads: int) -> dict[str, float]:
     return {name: float(value) for name, value in fields}
 
 
-class Ask(Protocol):
-    """Sends words to a worker as one line, and gives the line that it answers with."""
+class Worker:
+    """A process that answers requests. It is stopped between them, so that its threads slow no other."""
 
-    def __call__(self, *words: object) -> str: ...
+    def __init__(self, process: subprocess.Popen[str]) -> None:
+        self.process = process
+
+    def __call__(self, *words: object) -> str:
+        """Sends words as one line, and gives the line that answers them."""
+        process = self.process
+        assert process.stdin and process.stdout
+        process.send_signal(signal.SIGCONT)
+        print(*words, file=process.stdin, flush=True)
+        answer = process.stdout.readline()
+        process.send_signal(signal.SIGSTOP)
+        if not answer:
+            raise SystemExit(f"{process.args!r} failed on {words}")
+        return answer.strip()
+
+    def peak_resident(self) -> int:
+        """The most bytes that have been resident at once, mapped files included. It needs Linux."""
+        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM:"))
 
 
 @contextmanager
-def worker(command: Sequence[str | Path], threads: int) -> Iterator[Ask]:
-    """Starts `command`. It is stopped between requests, so that its polling threads slow no other worker."""
+def worker(command: Sequence[str | Path], threads: int) -> Iterator[Worker]:
+    """Starts `command`, with every library held to `threads`."""
     pipe = subprocess.PIPE
     with subprocess.Popen(command, env=environment(threads), stdin=pipe, stdout=pipe, text=True) as process:
         if threads == 1 and hasattr(os, "sched_setaffinity"):
             # Cores differ in how busy their neighbours keep them, so all workers get the same one.
             os.sched_setaffinity(process.pid, {min(os.sched_getaffinity(0))})
-
-        def ask(*words: object) -> str:
-            assert process.stdin and process.stdout
-            process.send_signal(signal.SIGCONT)
-            print(*words, file=process.stdin, flush=True)
-            answer = process.stdout.readline()
-            process.send_signal(signal.SIGSTOP)
-            if not answer:
-                raise SystemExit(f"{command[-1]} failed on {words}")
-            return answer.strip()
-
         try:
-            yield ask
+            yield Worker(process)
         finally:
             process.kill()
 

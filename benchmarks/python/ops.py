@@ -90,7 +90,7 @@ def serve() -> None:
                 print(common.time(float(seconds), work[name]), flush=True)
 
 
-def measure(libraries: Sequence[common.Ask], name: str, rounds: int) -> tuple[float, float, float]:
+def measure(libraries: Sequence[common.Worker], name: str, rounds: int) -> tuple[float, float, float]:
     """The seconds of foldspar and of PyTorch, and the ratio of their speeds."""
     ours, theirs = (float(ask("check", name)) for ask in libraries)
     if not math.isclose(ours, theirs, rel_tol=1e-2 if name == RANDOM else 1e-6):

@@ -101,7 +101,7 @@ def serve() -> None:
         print("ready" if rest else common.time(float(first), step), flush=True)
 
 
-def measure(libraries: Sequence[common.Ask], config: Config, rounds: int) -> list[object]:
+def measure(libraries: Sequence[common.Worker], config: Config, rounds: int) -> list[object]:
     """The row of one model. The libraries take turns, so that a change in the machine's speed meets both."""
     for ask in libraries:
         ask(*config)

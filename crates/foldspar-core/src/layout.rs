@@ -239,11 +239,17 @@ impl Layout {
         let mut runs = SmallVec::<[(isize, isize, isize); 4]>::new();
         for axis in old.order().into_iter().rev().filter(|&axis| old.shape[axis] > 1) {
             match runs.last_mut() {
-                Some((size, _, step)) if *step * *size == new.strides[axis] => *size *= old.shape[axis] as isize,
+                Some((size, _, step)) if *step * *size == new.strides[axis] => {
+                    *size *= old.shape[axis] as isize
+                }
                 _ => runs.push((old.shape[axis] as isize, old.strides[axis], new.strides[axis])),
             }
         }
-        let mut layout = Layout { shape: self.shape.clone(), strides: Strides::from_elem(0, self.rank()), offset: new.offset };
+        let mut layout = Layout {
+            shape: self.shape.clone(),
+            strides: Strides::from_elem(0, self.rank()),
+            offset: new.offset,
+        };
         for (size, old_step, new_step) in runs {
             let start = self.offset as isize / old_step % size;
             layout.offset = layout.offset.wrapping_add_signed(start * new_step);
@@ -252,7 +258,8 @@ impl Layout {
                 if self.shape[axis] > 1 && (old_step..old_step * size).contains(&stride.abs()) {
                     let steps = (stride % old_step == 0).then_some(stride / old_step)?;
                     let span = steps * (self.shape[axis] as isize - 1);
-                    (low, high, layout.strides[axis]) = (low + span.min(0), high + span.max(0), steps * new_step);
+                    (low, high, layout.strides[axis]) =
+                        (low + span.min(0), high + span.max(0), steps * new_step);
                 }
             }
             if low < 0 || high >= size {

@@ -7,11 +7,11 @@ use foldspar_core::op::Attention;
 use foldspar_core::{DType, Result, View};
 
 use crate::matmul::{Matrix, Number, Operand, Panels, Product};
-use crate::spare::Scratch;
-use crate::{pool, work};
 use crate::scratch::{Temporary, with_scratch};
 use crate::simd::line::{for_parts, sum_parts};
 use crate::simd::{Isa, MAX_LANES, Simd, math, with_simd};
+use crate::spare::Scratch;
+use crate::{pool, work};
 
 /// The multiply-adds that are worth a thread.
 const GRAIN: usize = 1 << 17;
@@ -21,6 +21,9 @@ const BLOCK_SCORES: usize = 1 << 15;
 
 /// The rows of a tile of a product.
 const STRIP: usize = 6;
+
+/// The most queries in a block.
+const MOST_ROWS: usize = 22 * STRIP;
 
 /// The matrices of `[batch, heads, rows, columns]`.
 #[derive(Clone, Copy)]
@@ -93,10 +96,15 @@ pub(crate) unsafe fn forward(op: &Attention, inputs: &[View<'_>], output: View<'
     // SAFETY: the caller vouches for the inputs.
     let (problem, out) = (unsafe { Problem::new(op, inputs, &mut copies)? }, Heads::of(output));
     let blocks = output.shape()[0] * problem.heads * problem.blocks_per_head;
-    let visible: usize = (0..problem.blocks_per_head).map(|at| problem.block(at)).map(|block| block.queries.len() * block.keys).sum();
+    let visible: usize = (0..problem.blocks_per_head)
+        .map(|at| problem.block(at))
+        .map(|block| block.queries.len() * block.keys)
+        .sum();
     work::note([output.shape()[0], problem.heads, visible, problem.widths[0] + problem.widths[1]]);
     // SAFETY: no other thread has these rows of the output.
-    pool::try_split(blocks, GRAIN.div_ceil(problem.block_work()), |blocks| unsafe { problem.attend(blocks, out) })
+    pool::try_split(blocks, GRAIN.div_ceil(problem.block_work()), |blocks| unsafe {
+        problem.attend(blocks, out)
+    })
 }
 
 /// # Safety
@@ -137,7 +145,7 @@ impl Problem {
         let [q, k, v] = [0, 1, 2].map(|at| inputs[at].shape());
         // Shorter blocks skip more of what a causal mask hides, but each packs the keys again.
         let most_rows = if op.is_causal { q[2] / 4 } else { q[2] };
-        let block_rows = (BLOCK_SCORES / k[2]).min(most_rows).clamp(48, 128);
+        let block_rows = (BLOCK_SCORES / k[2]).min(most_rows).clamp(8 * STRIP, MOST_ROWS);
         let block_rows = q[2].div_ceil(q[2].div_ceil(block_rows)).next_multiple_of(STRIP).min(q[2]);
         Ok(Problem {
             isa: Isa::current(),
@@ -192,21 +200,42 @@ impl Problem {
         Product::new(self.isa, sizes, Operand::Strided(a), Operand::Strided(b), out)
     }
 
-    /// Writes the softmax of `block`'s scores to `scratch`, times `dropout` if there is one.
-    unsafe fn weights(&self, block: &Block, keys: Operand<'_, f32>, scratch: *mut f32, dropout: Option<Heads>) -> Matrix<f32> {
+    /// Writes the exponentials of `block`'s scores to `scratch`, and gives the factor of each row that makes them
+    /// weights. Each step takes all the rows, so that the processor overlaps their long waits.
+    unsafe fn powers(
+        &self,
+        block: &Block,
+        keys: Operand<'_, f32>,
+        scratch: *mut f32,
+    ) -> (Matrix<f32>, [f32; MOST_ROWS]) {
         let (rows, scores) = (block.queries.len(), Matrix::row_major(scratch, self.pitch));
         let (sizes, queries) = ([rows, block.keys, self.widths[0]], Operand::Strided(self.q.rows(block)));
-        let product = Product::new(self.isa, sizes, queries, keys, scores);
-        let [mask, dropout] = [self.mask, dropout].map(|heads| heads.map(|heads| heads.rows(block)));
-        // SAFETY: the scratch has a row for each query, and the masks' rows have no gaps.
+        let (product, mut numbers) = (Product::new(self.isa, sizes, queries, keys, scores), [0.0; MOST_ROWS]);
+        let visible = |row: usize| self.visible(block.queries.start + row);
+        // SAFETY: the scratch has a row for each query, and the mask's rows have no gaps.
         unsafe {
-            Product { scale: Some(self.scale), addend: mask, ..product }.run_serial();
-            with_simd!(self.isa, V => for row in 0..rows {
-                let visible = self.visible(block.queries.start + row);
-                softmax::<V>(scores.at(row, 0), visible, block.keys, self.blind, dropout.map(|factors| factors.at(row, 0)));
+            Product { scale: Some(self.scale), addend: self.mask.map(|mask| mask.rows(block)), ..product }
+                .run_serial();
+            with_simd!(self.isa, V => {
+                for (row, number) in numbers[..rows].iter_mut().enumerate() {
+                    *number = largest::<V>(scores.at(row, 0), visible(row));
+                }
+                for (row, number) in numbers[..rows].iter_mut().enumerate() {
+                    let total = exponentiate::<V>(scores.at(row, 0), *number, visible(row), block.keys);
+                    *number = if total == 0.0 { self.blind } else { 1.0 / total };
+                }
             });
         }
-        scores
+        (scores, numbers)
+    }
+
+    /// Multiplies each row of `matrix`, which has `columns`, by its factor.
+    unsafe fn scale_rows(&self, matrix: Matrix<f32>, factors: &[f32], columns: usize) {
+        with_simd!(self.isa, V => for (row, &factor) in factors.iter().enumerate() {
+            let row = matrix.at(row, 0);
+            // SAFETY: the caller vouches for the rows.
+            for_parts!(V, columns, |part| unsafe { part.store(row, part.load(row) * V::splat(factor)) });
+        })
     }
 
     /// The transposed keys and the values of `block`'s group.
@@ -219,9 +248,11 @@ impl Problem {
         let (kernels, per_group) = (f32::kernels(self.isa), self.heads_per_group * self.blocks_per_head);
         let is_packed = per_group > 1 && self.block_rows >= 2 * STRIP;
         let sizes = [[self.widths[0], self.keys], [self.keys, self.widths[1]]];
-        let room = |[k, n]: [usize; 2]| Scratch::try_new(if is_packed { Panels::room(kernels, k, n) } else { 0 });
+        let room =
+            |[k, n]: [usize; 2]| Scratch::try_new(if is_packed { Panels::room(kernels, k, n) } else { 0 });
         let scores = Scratch::try_new(self.scores_bytes() / size_of::<f32>())?;
-        let (rooms, mut factors) = ([room(sizes[0])?, room(sizes[1])?], self.factors(&self.block(blocks.start)));
+        let (rooms, mut factors) =
+            ([room(sizes[0])?, room(sizes[1])?], self.factors(&self.block(blocks.start)));
         for at in blocks.clone() {
             let block = &self.block(at);
             // SAFETY: the caller vouches for the output, and each scratch has the room that it is used for.
@@ -229,12 +260,26 @@ impl Problem {
                 if at == blocks.start || at % per_group == 0 {
                     factors = self.factors(block);
                     for side in (0..2).filter(|_| is_packed) {
-                        factors[side] = Operand::Packed(Panels::pack(kernels, factors[side], sizes[side], rooms[side].first()));
+                        factors[side] = Operand::Packed(Panels::pack(
+                            kernels,
+                            factors[side],
+                            sizes[side],
+                            rooms[side].first(),
+                        ));
                     }
                 }
-                let weights = Operand::Strided(self.weights(block, factors[0], scores.first(), self.dropout));
-                let sizes = [block.queries.len(), self.widths[1], block.keys];
-                Product::new(self.isa, sizes, weights, factors[1], out.rows(block)).run_serial();
+                let ((powers, shares), rows) =
+                    (self.powers(block, factors[0], scores.first()), block.queries.len());
+                if let Some(dropout) = self.dropout.map(|dropout| dropout.rows(block)) {
+                    with_simd!(self.isa, V => for row in 0..rows {
+                        let (powers, kept) = (powers.at(row, 0), dropout.at(row, 0));
+                        for_parts!(V, block.keys, |part| part.store(powers, part.load(powers) * part.load(kept)));
+                    });
+                }
+                // The result has fewer columns to scale than the powers.
+                let (sizes, out) = ([rows, self.widths[1], block.keys], out.rows(block));
+                Product::new(self.isa, sizes, Operand::Strided(powers), factors[1], out).run_serial();
+                self.scale_rows(out, &shares[..rows], self.widths[1]);
             }
         }
         Ok(())
@@ -259,7 +304,8 @@ impl Problem {
                 dk.at(key, 0).write_bytes(0, width);
                 dv.at(key, 0).write_bytes(0, value_width);
             }
-            let weights = self.weights(block, self.factors(block)[0], scratch[0], None);
+            let (weights, shares) = self.powers(block, self.factors(block)[0], scratch[0]);
+            self.scale_rows(weights, &shares[..rows], keys);
             self.product([rows, keys, value_width], grad, self.v.group(block).transposed(), slopes)
                 .run_serial();
             with_simd!(self.isa, V => for row in 0..rows {
@@ -275,37 +321,41 @@ impl Problem {
     }
 }
 
-/// Turns the first `visible` scores of a row into weights, and the rest of its `length` into zeros. The row has
-/// room for whole vectors.
+/// The largest of the first `visible` scores of a row.
 #[inline(always)]
-unsafe fn softmax<V: Simd>(row: *mut f32, visible: usize, length: usize, blind: f32, dropout: Option<*mut f32>) {
-    /// The weight of a score this far below the largest is too small to matter, and would be a slow denormal.
-    const FLOOR: f32 = -80.0;
-    let whole = visible.next_multiple_of(V::LANES);
-    // SAFETY: the caller vouches for the row, and for `visible` dropout factors.
+unsafe fn largest<V: Simd>(row: *const f32, visible: usize) -> f32 {
+    let (mut largest, paired) = (V::splat(f32::NEG_INFINITY), visible - visible % (4 * V::LANES));
+    // SAFETY: the caller vouches for the row.
     unsafe {
-        let mut largest = V::splat(f32::NEG_INFINITY);
-        for_parts!(V, visible, |part| largest = part.padded(part.load(row), f32::NEG_INFINITY).max(largest));
-        let largest = largest.greatest();
-        let (shift, mut total) =
-            (V::splat(if largest == f32::NEG_INFINITY { 0.0 } else { largest }), V::zero());
+        for start in (0..paired).step_by(4 * V::LANES) {
+            let at = row.add(start);
+            let low = V::load(at).max(V::load(at.add(V::LANES)));
+            largest = low.max(V::load(at.add(2 * V::LANES)).max(V::load(at.add(3 * V::LANES)))).max(largest);
+        }
+        for_parts!(V, visible - paired, |part| largest =
+            part.padded(part.load(row.add(paired)), f32::NEG_INFINITY).max(largest));
+    }
+    largest.greatest()
+}
+
+/// Turns the first `visible` scores of a row into their powers relative to the `largest`, and the rest of its `length`
+/// into zeros. It gives their sum. The row has room for whole vectors.
+#[inline(always)]
+unsafe fn exponentiate<V: Simd>(row: *mut f32, largest: f32, visible: usize, length: usize) -> f32 {
+    let (shift, mut total) = (V::splat(if largest == f32::NEG_INFINITY { 0.0 } else { largest }), V::zero());
+    let whole = visible.next_multiple_of(V::LANES);
+    // SAFETY: the caller vouches for the row.
+    unsafe {
         for_parts!(V, visible, |part| {
-            let (below, floor) = (part.load(row) - shift, V::splat(FLOOR));
-            let power = part.padded(V::select(below.lt(floor), V::zero(), math::exp(floor.max(below))), 0.0);
+            let power = part.padded(math::exp_weight(part.load(row) - shift), 0.0);
             power.store(row.add(part.start));
             total = total + power;
-        });
-        let total = total.sum();
-        let scale = V::splat(if total == 0.0 { blind } else { 1.0 / total });
-        for_parts!(V, visible, |part| {
-            let weight = V::load(row.add(part.start)) * scale;
-            let kept = if let Some(factors) = dropout { weight * part.load(factors) } else { weight };
-            kept.store(row.add(part.start))
         });
         if whole < length {
             row.add(whole).write_bytes(0, length - whole);
         }
     }
+    total.sum()
 }
 
 /// Turns the gradient of a row of dropped `weights` into that of its scores, and applies the dropout to `weights`.

@@ -25,7 +25,11 @@ pub(crate) unsafe fn run(fused: &Fused, inputs: &[View<'_>], output: View<'_>) -
     let FusedInputs { factors, scale_and_shift, residual, others } = fused.inputs(inputs);
     let layout = &Fused::matrix(&fused.product, output.layout).expect("the product can be fused");
     let (isa, out) = (Isa::current(), View { layout, ..output });
-    let matrix = |view: View<'_>| Matrix { first: view.first().cast(), row_stride: view.layout.strides[0], column_stride: 1 };
+    let matrix = |view: View<'_>| Matrix {
+        first: view.first().cast(),
+        row_stride: view.layout.strides[0],
+        column_stride: 1,
+    };
     let tail = Tail {
         scale_and_shift: scale_and_shift.map(|views| views.map(matrix)),
         residual: residual.copied().map(matrix),
@@ -84,7 +88,11 @@ impl Epilogue<'_> {
 
     /// Takes whole tiles of `W` vectors from the start of `columns`, and gives the first column that is left.
     #[inline(always)]
-    unsafe fn apply_tail<V: Vector<Item = f32>, const W: usize>(&self, row: usize, mut columns: Range<usize>) -> usize {
+    unsafe fn apply_tail<V: Vector<Item = f32>, const W: usize>(
+        &self,
+        row: usize,
+        mut columns: Range<usize>,
+    ) -> usize {
         while columns.len() >= W * V::LANES {
             // SAFETY: the caller vouches for the columns.
             unsafe { self.tile::<V, W>(row, columns.start, V::LANES) };

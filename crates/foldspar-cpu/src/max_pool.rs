@@ -3,12 +3,14 @@
 // Index loops over constant bounds are what the compiler unrolls most surely.
 #![allow(clippy::needless_range_loop)]
 
+use std::ops::Range;
+
 use foldspar_core::op::{Slide, Window, Windows};
 use foldspar_core::{DType, Element, Kind, Layout, Result, View};
 
 use crate::image::{Frame, Grid, Image, Side, Stage, axes};
 use crate::scratch::Temporary;
-use crate::simd::{Isa, Simd, with_simd, with_vector_type};
+use crate::simd::{Isa, Simd, math, with_simd, with_vector_type};
 use crate::{map, pool};
 
 /// The inputs that are worth a thread.
@@ -129,12 +131,18 @@ unsafe fn in_vectors(lists: &Lists, input: View<'_>, outputs: &[View<'_>]) -> Re
     let narrow = narrow.as_ref().map(|narrow| View { layout, ..narrow.view() });
     let ((source, source_grid), (target, target_grid)) = (frame(input), frame(outputs[0]));
     let (indices, sections) = (narrow.map(|narrow| frame(narrow).0), channels.div_ceil(step));
-    pool::try_split(images * sections, GRAIN / (step * source_grid.positions()), |tasks| {
+    // Images that are used where they lie go a row of the output at a time, in the order of memory.
+    let lines = lists[0].len() * lists[1].len();
+    let bands = if source.is_staged() || target.is_staged() { 1 } else { lines };
+    pool::try_split(images * bands * sections, GRAIN * bands / (step * source_grid.positions()), |tasks| {
         let (mut sources, mut values) = (Stage::new(isa, &source)?, Stage::new(isa, &target)?);
         let mut indices = indices.as_ref().map(|frame| Stage::new(isa, frame)).transpose()?;
-        for (image, first) in tasks.map(|task| (task / sections, task % sections * step)) {
+        let mut list = Vec::new();
+        for (band, first) in tasks.map(|task| (task / sections, task % sections * step)) {
+            let (image, band) =
+                (band / bands, if bands == 1 { 0..lines } else { band % bands..band % bands + 1 });
             let (block, channels) = (target_grid.block(image), first..channels.min(first + step));
-            // SAFETY: the caller vouches for the views, and each task writes its own channels of one image.
+            // SAFETY: the caller vouches for the views, and each task writes its own part of one image.
             unsafe {
                 let planes = Planes {
                     lists,
@@ -146,9 +154,9 @@ unsafe fn in_vectors(lists: &Lists, input: View<'_>, outputs: &[View<'_>]) -> Re
                     outs: &target.positions,
                 };
                 match (step == lanes, indices.is_some()) {
-                    (true, _) => with_simd!(isa, V => planes.run::<V, 1, true>()),
-                    (false, true) => with_simd!(isa, V => planes.run::<V, 2, true>()),
-                    (false, false) => with_simd!(isa, V => planes.run::<V, 2, false>()),
+                    (true, _) => with_simd!(isa, V => planes.run::<V, 1, true>(band, &mut list)),
+                    (false, true) => with_simd!(isa, V => planes.run::<V, 2, true>(band, &mut list)),
+                    (false, false) => with_simd!(isa, V => planes.run::<V, 2, false>(band, &mut list)),
                 }
                 indices
                     .iter_mut()
@@ -177,15 +185,19 @@ struct Planes<'a> {
 
 impl Planes<'_> {
     #[inline(always)]
-    unsafe fn run<V: Simd, const W: usize, const INDICES: bool>(self) {
-        let mut lines = Vec::new();
-        for (row, outs) in self.outs.chunks(self.lists[2].len()).enumerate() {
+    unsafe fn run<V: Simd, const W: usize, const INDICES: bool>(
+        self,
+        band: Range<usize>,
+        lines: &mut Vec<(isize, usize)>,
+    ) {
+        for row in band {
+            let outs = &self.outs[row * self.lists[2].len()..];
             let outer = [self.lists[0][row / self.lists[1].len()], self.lists[1][row % self.lists[1].len()]];
-            let first = rows(outer, self.sizes, self.strides, &mut lines);
+            let first = rows(outer, self.sizes, self.strides, lines);
             for (&window, &out) in self.lists[2].iter().zip(outs) {
                 // SAFETY: the caller vouches for `W` vectors of each pixel.
                 unsafe {
-                    let (best, places) = self.greatest::<V, W>(&lines, window, first);
+                    let (best, places) = self.greatest::<V, W, INDICES>(lines, window, first);
                     for vector in 0..W {
                         best[vector].store(self.values.offset(out).add(vector * V::LANES));
                         if let Some(indices) = self.indices.filter(|_| INDICES) {
@@ -198,7 +210,7 @@ impl Planes<'_> {
     }
 
     #[inline(always)]
-    unsafe fn greatest<V: Simd, const W: usize>(
+    unsafe fn greatest<V: Simd, const W: usize, const INDICES: bool>(
         &self,
         lines: &[(isize, usize)],
         window: Window,
@@ -217,6 +229,10 @@ impl Planes<'_> {
                             self.source.offset(offset + x as isize * self.strides[3]).add(vector * V::LANES),
                         )
                     };
+                    if !INDICES {
+                        best[vector] = math::maximum(value, best[vector]);
+                        continue;
+                    }
                     let wins = best[vector].lt(value) | value.is_nan();
                     best[vector] = V::select(wins, value, best[vector]);
                     places[vector] = V::select(wins, place, places[vector]);

@@ -46,7 +46,12 @@ impl Fused {
         let (factors, rest) = inputs.split_at(self.factors);
         let (scale_and_shift, rest) = rest.split_at(2 * usize::from(self.is_scaled));
         let (residual, others) = rest.split_at(self.has_residual.into());
-        FusedInputs { factors, scale_and_shift: scale_and_shift.first_chunk(), residual: residual.first(), others }
+        FusedInputs {
+            factors,
+            scale_and_shift: scale_and_shift.first_chunk(),
+            residual: residual.first(),
+            others,
+        }
     }
 
     /// `result` as a matrix, if `product` can be fused when it gives that.
@@ -63,7 +68,9 @@ impl Fused {
         let specs = self.product.outputs(name, &inputs[..self.factors])?;
         let Spec { layout, dtype } = &specs[0];
         let matrix = Fused::matrix(&self.product, layout).expect("the product can be fused");
-        assert!(*dtype == DType::F32 && inputs[self.factors..].iter().all(|input| *input.shape() == matrix.shape));
+        assert!(
+            *dtype == DType::F32 && inputs[self.factors..].iter().all(|input| *input.shape() == matrix.shape)
+        );
         Ok(specs)
     }
 }

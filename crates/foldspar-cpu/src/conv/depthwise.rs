@@ -15,8 +15,8 @@ use super::filters::Filters;
 use super::passes::GRAIN;
 use crate::epilogue::Epilogue;
 use crate::image::{Image, axes, sums};
-use crate::matmul::{Tail, Vector, for_each_sum};
-use crate::simd::{Isa, MAX_LANES, with_simd};
+use crate::matmul::{Sums, Tail, Vector, for_each_sum};
+use crate::simd::{Isa, MAX_LANES, with_simd, with_vector_type};
 use crate::{pool, work};
 
 /// The most taps of a kernel that is computed here. Larger ones gain by being staged.
@@ -31,11 +31,14 @@ struct Depthwise<'a> {
     /// For height and width.
     slides: [Slide; 2],
     /// `width` weights for each tap.
-    weights: Image<f32>,
+    weights: *const f32,
     width: usize,
-    bias: Option<Image<f32>>,
+    bias: Option<*const f32>,
     tail: &'a Tail<f32>,
 }
+
+// SAFETY: it is only addresses, and each use of those is unsafe.
+unsafe impl Sync for Depthwise<'_> {}
 
 /// Computes the forward pass of `f32` if it is of this kind, and says whether it has.
 ///
@@ -54,7 +57,8 @@ pub(super) unsafe fn attempt(
     if !(conv.is_depthwise() && conv.slides.len() <= 2 && taps <= MOST_TAPS && is_last && has_plain_bias) {
         return Ok(false);
     }
-    let offsets = sums((2..4).map(|axis| (0..kernel.sizes[axis] as isize).map(move |tap| tap * kernel.strides[axis])));
+    let offsets =
+        sums((2..4).map(|axis| (0..kernel.sizes[axis] as isize).map(move |tap| tap * kernel.strides[axis])));
     let filters = Filters::new(kernel, 1, false, offsets, [MAX_LANES, usize::MAX]);
     // SAFETY: the caller vouches for the weight.
     let packed = filters.kept(inputs[1], taps, &|| unsafe { filters.pack() })?;
@@ -63,24 +67,66 @@ pub(super) unsafe fn attempt(
         source,
         target,
         slides: [height, width],
-        weights: Image { first: packed.panel(0), ..kernel },
+        weights: packed.panel(0),
         width: filters.shape.width,
-        bias: inputs.get(2).map(|bias| Image { first: bias.first().cast(), ..kernel }),
+        bias: inputs.get(2).map(|bias| bias.first().cast_const().cast()),
         tail: epilogue.map_or(&Tail::NONE, |epilogue| &epilogue.tail),
     };
     work::note([conv.shape(Role::Output).numel(), taps]);
     let isa = Isa::current();
+    let sliding = with_vector_type!(isa, V => sliding::<V>(width));
     // A tap's trip through memory makes it worth several multiply-adds of a dense kernel.
     pool::split(conv.batch * height.output, GRAIN / (4 * taps * width.output * conv.outputs), |lines| {
         for line in lines {
             // SAFETY: the caller vouches for the views, and each task has its own lines of the output.
             unsafe {
-                with_simd!(isa, V => problem.line::<V>(line));
-                epilogue.inspect(|epilogue| epilogue.map(line * width.output..(line + 1) * width.output, 0..conv.outputs));
+                let done = sliding.map_or(0, |sliding| sliding(&problem, line));
+                if done < width.output {
+                    with_simd!(isa, V => problem.by_taps::<V>(line, done));
+                }
+                epilogue.inspect(|epilogue| {
+                    epilogue.map(line * width.output..(line + 1) * width.output, 0..conv.outputs)
+                });
             }
         }
     });
     Ok(true)
+}
+
+/// The pixels in a tile of [`Depthwise::slide`]. With a row of the widest kernel, their sums fit 16 registers.
+const SLIDING: usize = 7;
+
+type Sliding = unsafe fn(&Depthwise<'_>, usize) -> usize;
+
+/// [`Depthwise::slide`] for the usual kernels, padded by at most half their size.
+fn sliding<V: Vector<Item = f32>>(width: Slide) -> Option<Sliding> {
+    unsafe fn slide<V: Vector<Item = f32>, const KERNEL: usize, const STRIDE: usize>(
+        problem: &Depthwise<'_>,
+        line: usize,
+    ) -> usize {
+        let mut done = 0;
+        // SAFETY: the caller vouches for the line.
+        V::vectorize(
+            #[inline(always)]
+            || done = unsafe { problem.slide::<V, KERNEL, STRIDE>(line) },
+        );
+        done
+    }
+    let last_centre = (width.output - 1) * width.stride + width.kernel / 2;
+    match (width.kernel, width.stride) {
+        _ if width.dilation > 1
+            || width.padding > width.kernel / 2
+            || last_centre >= width.input + width.padding =>
+        {
+            None
+        }
+        (3, 1) => Some(slide::<V, 3, 1>),
+        (3, 2) => Some(slide::<V, 3, 2>),
+        (5, 1) => Some(slide::<V, 5, 1>),
+        (5, 2) => Some(slide::<V, 5, 2>),
+        (7, 1) => Some(slide::<V, 7, 1>),
+        _ => None,
+    }
 }
 
 /// Where the window of output `at` starts, and those of its taps that lie in the input.
@@ -114,14 +160,107 @@ impl Depthwise<'_> {
         }
     }
 
+    /// The first pixel of the input row, which may be padding, at which the windows of `line` start, and the rows of
+    /// the kernel that lie in the input.
     #[inline(always)]
-    unsafe fn line<V: Vector<Item = f32>>(&self, line: usize) {
+    fn top(&self, line: usize) -> (*mut f32, Range<usize>) {
+        let height = self.slides[0];
+        let (top, rows) = window(height, line % height.output);
+        (
+            self.source
+                .at([line / height.output, 0, 0, 0], 0)
+                .wrapping_offset(top.wrapping_mul(self.source.strides[2])),
+            rows,
+        )
+    }
+
+    /// Computes the whole tiles of [`SLIDING`] pixels at the start of `line`, and says how many pixels that is.
+    #[inline(always)]
+    unsafe fn slide<V: Vector<Item = f32>, const KERNEL: usize, const STRIDE: usize>(
+        &self,
+        line: usize,
+    ) -> usize {
+        let ([height, width], strides, channels) = (self.slides, self.source.strides, self.target.channels);
+        let ((first, rows), done) = (self.top(line), width.output - width.output % SLIDING);
+        for x in (0..done).step_by(SLIDING) {
+            let left = (x * STRIDE) as isize - width.padding as isize;
+            let run = Run {
+                taps: &[],
+                source: first.wrapping_offset(left * strides[3]),
+                step: strides[3],
+                target: self.target.at([line / height.output, 0, line % height.output, x], 0),
+                pixel: line * width.output + x,
+            };
+            let (inside, whole) = (-left..width.input as isize - left, channels - channels % V::LANES);
+            // SAFETY: the caller vouches for the line.
+            unsafe {
+                for channel in (0..whole).step_by(V::LANES) {
+                    self.sliding_tile::<V, KERNEL, STRIDE>(&run, rows.clone(), &inside, channel, V::LANES);
+                }
+                if whole < channels {
+                    self.sliding_tile::<V, KERNEL, STRIDE>(
+                        &run,
+                        rows.clone(),
+                        &inside,
+                        whole,
+                        channels % V::LANES,
+                    );
+                }
+            }
+        }
+        done
+    }
+
+    /// Reads each pixel of the input once for all the windows that hold it. Those `inside` exist.
+    #[inline(always)]
+    unsafe fn sliding_tile<V: Vector<Item = f32>, const KERNEL: usize, const STRIDE: usize>(
+        &self,
+        run: &Run<'_>,
+        rows: Range<usize>,
+        inside: &Range<isize>,
+        channel: usize,
+        lanes: usize,
+    ) {
+        let down = (self.slides[0].dilation as isize).wrapping_mul(self.source.strides[2]);
+        // SAFETY: the caller vouches for the tile, of which only the outer `KERNEL / 2` pixels can be padding.
+        unsafe {
+            let mut sums = self.start::<V, SLIDING, 1, 1>(channel, lanes);
+            for row in rows {
+                let mut source =
+                    run.source.wrapping_offset(down.wrapping_mul(row as isize)).wrapping_add(channel);
+                let mut weights = [V::zero(); KERNEL];
+                for tap in 0..KERNEL {
+                    weights[tap] = V::load(self.weights.add((row * KERNEL + tap) * self.width + channel));
+                }
+                macro_rules! read {
+                    ($($at:literal)*) => {$(
+                        if const { $at < (SLIDING - 1) * STRIDE + KERNEL } {
+                            if ($at >= KERNEL / 2 || $at >= inside.start) && ($at < (SLIDING - 1) * STRIDE + KERNEL.div_ceil(2) || $at < inside.end) {
+                                let values = V::load_lanes(source, lanes);
+                                for pixel in 0..SLIDING {
+                                    if let Some(&weight) = weights.get(usize::wrapping_sub($at, pixel * STRIDE)) {
+                                        sums[pixel][0][0] = values.mul_add(weight, sums[pixel][0][0]);
+                                    }
+                                }
+                            }
+                            source = source.wrapping_offset(run.step);
+                        }
+                    )*};
+                }
+                read!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16);
+                let _ = source;
+            }
+            self.finish(sums, run, channel, lanes);
+        }
+    }
+
+    /// Computes `line` from pixel `x` on, for any kernel.
+    #[inline(always)]
+    unsafe fn by_taps<V: Vector<Item = f32>>(&self, line: usize, mut x: usize) {
         const PIXELS: usize = 4;
         let ([height, width], strides) = (self.slides, self.source.strides);
         let (image, y) = (line / height.output, line % height.output);
-        let (top, rows) = window(height, y);
-        let first = self.source.at([image, 0, 0, 0], 0).wrapping_offset(top.wrapping_mul(strides[2]));
-        let (mut x, mut taps) = (0, Taps::new());
+        let ((first, rows), mut taps) = (self.top(line), Taps::new());
         while x < width.output {
             let (left, columns) = window(width, x);
             // Whole windows follow each other up to the far edge.
@@ -132,7 +271,9 @@ impl Depthwise<'_> {
             let step = (width.stride as isize).wrapping_mul(strides[3]);
             let run = |at: usize| Run {
                 taps: &taps,
-                source: first.wrapping_offset(left.wrapping_mul(strides[3]).wrapping_add(step.wrapping_mul(at as isize))),
+                source: first.wrapping_offset(
+                    left.wrapping_mul(strides[3]).wrapping_add(step.wrapping_mul(at as isize)),
+                ),
                 step,
                 target: self.target.at([image, 0, y, x + at], 0),
                 pixel: line * width.output + x + at,
@@ -178,13 +319,10 @@ impl Depthwise<'_> {
         channel: usize,
         lanes: usize,
     ) {
-        let mut sums = [[[V::zero(); W]; P]; R];
-        let (source, weights) = (run.source.wrapping_add(channel), self.weights.first.wrapping_add(channel));
+        let (source, weights) = (run.source.wrapping_add(channel), self.weights.wrapping_add(channel));
         // SAFETY: the caller vouches for the pixels and the channels, and the packed weight has whole vectors.
         unsafe {
-            if let Some(bias) = self.bias {
-                for_each_sum!(sums, lanes, |sum, _, at, lanes| *sum = V::load_lanes(bias.first.add(channel + at), lanes));
-            }
+            let mut sums = self.start::<V, R, W, P>(channel, lanes);
             for &(offset, weight) in run.taps {
                 let (source, weights) = (source.wrapping_offset(offset), weights.add(weight));
                 for_each_sum!(sums, lanes, |sum, pixel, at, lanes| {
@@ -192,9 +330,40 @@ impl Depthwise<'_> {
                     *sum = values.mul_add(V::load(weights.add(at)), *sum)
                 });
             }
+            self.finish(sums, run, channel, lanes);
+        }
+    }
+
+    /// Sums that hold the bias.
+    #[inline(always)]
+    unsafe fn start<V: Vector<Item = f32>, const R: usize, const W: usize, const P: usize>(
+        &self,
+        channel: usize,
+        lanes: usize,
+    ) -> Sums<V, R, W, P> {
+        let mut sums = [[[V::zero(); W]; P]; R];
+        if let Some(bias) = self.bias {
+            // SAFETY: the caller vouches for the channels.
+            for_each_sum!(sums, lanes, |sum, _, at, lanes| *sum =
+                unsafe { V::load_lanes(bias.add(channel + at), lanes) });
+        }
+        sums
+    }
+
+    #[inline(always)]
+    unsafe fn finish<V: Vector<Item = f32>, const R: usize, const W: usize, const P: usize>(
+        &self,
+        mut sums: Sums<V, R, W, P>,
+        run: &Run<'_>,
+        channel: usize,
+        lanes: usize,
+    ) {
+        let step = self.target.strides[3];
+        // SAFETY: the caller vouches for the pixels and the channels.
+        unsafe {
             self.tail.apply(&mut sums, [run.pixel, channel], lanes);
             for_each_sum!(sums, lanes, |sum, pixel, at, lanes| {
-                sum.store_lanes(run.target.offset(pixel as isize * self.target.strides[3]).add(channel + at), lanes)
+                sum.store_lanes(run.target.offset(pixel as isize * step).add(channel + at), lanes)
             });
         }
     }

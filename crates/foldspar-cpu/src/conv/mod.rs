@@ -24,10 +24,10 @@ use num_complex::Complex64;
 use problem::Problem;
 
 use crate::epilogue::Epilogue;
-use crate::{map, work};
 use crate::matmul::Number;
 use crate::scratch::Temporary;
 use crate::simd::Isa;
+use crate::{map, work};
 
 /// With an `epilogue`, the output is of f32 and has its channels last.
 ///
@@ -69,20 +69,33 @@ unsafe fn empty_sum(bias: Option<&View<'_>>, output: View<'_>) -> Result<()> {
 }
 
 /// Sums in `T`, through copies if the operands are narrower.
-unsafe fn run_as<T: Number>(conv: &Conv, result: Role, inputs: &[View<'_>], output: View<'_>, epilogue: Option<&Epilogue<'_>>) -> Result<()> {
+unsafe fn run_as<T: Number>(
+    conv: &Conv,
+    result: Role,
+    inputs: &[View<'_>],
+    output: View<'_>,
+    epilogue: Option<&Epilogue<'_>>,
+) -> Result<()> {
     // SAFETY: the caller vouches for the views, and the copies have their shapes.
     unsafe {
         if output.dtype != T::DTYPE {
             let copies = inputs.iter().map(|&input| Temporary::copy_of(input, T::DTYPE));
             let copies: Vec<Temporary> = copies.collect::<Result<_>>()?;
             let sums = Temporary::new(output.shape().clone(), T::DTYPE)?;
-            run_as::<T>(conv, result, &copies.iter().map(Temporary::view).collect::<Vec<_>>(), sums.view(), None)?;
+            run_as::<T>(
+                conv,
+                result,
+                &copies.iter().map(Temporary::view).collect::<Vec<_>>(),
+                sums.view(),
+                None,
+            )?;
             return map::copy(sums.view(), output);
         }
         let is_single = T::DTYPE == DType::F32;
         if is_single
             && result == Role::Output
-            && (pointwise::attempt(conv, inputs, output, epilogue)? || depthwise::attempt(conv, inputs, output, epilogue)?)
+            && (pointwise::attempt(conv, inputs, output, epilogue)?
+                || depthwise::attempt(conv, inputs, output, epilogue)?)
         {
             return Ok(());
         }

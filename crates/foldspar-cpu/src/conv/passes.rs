@@ -87,7 +87,7 @@ impl<'a, T: Number> Pass<'a, T> {
                 // SAFETY: the caller vouches for the images, and each task has its own part of the target.
                 unsafe {
                     let source = sources.load(block, section.source.clone());
-let (target, scratch) = (targets.address(block, section.target.start), scratch.first());
+                    let (target, scratch) = (targets.address(block, section.target.start), scratch.first());
                     compute(Task { section, positions: block.positions, source, target, scratch });
                     targets.store(block, section.target.clone());
                     if let Some(epilogue) = self.problem.epilogue {

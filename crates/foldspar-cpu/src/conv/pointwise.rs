@@ -20,9 +20,12 @@ pub(super) unsafe fn attempt(
     if conv.groups > 1 || conv.slides.iter().any(|slide| *slide != Slide::identity(slide.input)) {
         return Ok(false);
     }
-    let (Some(x), Some(out)) = (inputs[0].layout.pixel_rows(), output.layout.pixel_rows()) else { return Ok(false) };
+    let (Some(x), Some(out)) = (inputs[0].layout.pixel_rows(), output.layout.pixel_rows()) else {
+        return Ok(false);
+    };
     let weight = inputs[1].layout;
-    let filters = Layout { shape: weight.shape[..2].into(), strides: weight.strides[..2].into(), ..*weight }.permute(&[1, 0]);
+    let filters = Layout { shape: weight.shape[..2].into(), strides: weight.strides[..2].into(), ..*weight }
+        .permute(&[1, 0]);
     let mut operands: SmallVec<[View<'_>; 3]> = inputs.into();
     (operands[0].layout, operands[1].layout) = (&x, &filters);
     // SAFETY: each matrix has the elements of the view that it is made from.

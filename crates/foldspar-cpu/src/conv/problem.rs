@@ -74,7 +74,14 @@ impl Axis {
 }
 
 impl<'a, T: Number> Problem<'a, T> {
-    pub fn new(isa: Isa, conv: &Conv, result: Role, inputs: &[View<'a>], output: View<'a>, epilogue: Option<&'a Epilogue<'a>>) -> Self {
+    pub fn new(
+        isa: Isa,
+        conv: &Conv,
+        result: Role,
+        inputs: &[View<'a>],
+        output: View<'a>,
+        epilogue: Option<&'a Epilogue<'a>>,
+    ) -> Self {
         let (target, weight) = if result == Role::Weight { (inputs[1], output) } else { (output, inputs[1]) };
         let (source, target, kernel) = (Image::new(inputs[0]), Image::new(target), Image::new(weight));
         let slides = axes(Slide::identity(conv.batch), conv.slides.iter().copied(), Slide::identity(1));

@@ -80,6 +80,11 @@ impl<T> Frame<T> {
         Frame::staged(image, sides, grid, channels.next_multiple_of(lanes))
     }
 
+    /// Whether blocks are copied.
+    pub fn is_staged(&self) -> bool {
+        self.cuts.is_some()
+    }
+
     /// A frame that always copies, so that its pixels follow each other evenly. Pixels outside the image are zeros.
     pub fn staged(image: Image<T>, sides: &Axes<Side>, grid: &Grid, channels: usize) -> Frame<T> {
         let cuts: Axes<Cut> = from_fn(|axis| Cut::new(&sides[axis], grid.extents[axis]));

@@ -128,8 +128,7 @@ impl<'a, T: Element> Stage<'a, T> {
     fn clear(&mut self, images: usize, slots: Range<usize>) {
         let [image_stride, .., stride] = self.frame.strides.map(|stride| stride as usize);
         for image in (0..images).filter(|_| !slots.is_empty()) {
-            let first =
-                self.memory.first().wrapping_add(image * image_stride + slots.start * stride);
+            let first = self.memory.first().wrapping_add(image * image_stride + slots.start * stride);
             // SAFETY: the stage has these slots for each of its images.
             unsafe { first.write_bytes(0, slots.len() * stride) };
         }

@@ -74,7 +74,8 @@ pub(crate) unsafe fn in_parts(
     output: View<'_>,
     body: impl FnOnce(&Parts<'_>) -> Result<()>,
 ) -> Result<()> {
-    let tiling = Tiling::of_matrices(inputs.iter().copied().chain([output]), [output.shape()[0], output.shape()[1]]);
+    let tiling =
+        Tiling::of_matrices(inputs.iter().copied().chain([output]), [output.shape()[0], output.shape()[1]]);
     let mut plan = Plan::new(isa, map, &tiling);
     // SAFETY: the tiling describes the views. It never takes the output for uniform, so that is not read here.
     unsafe { plan.prepare(inputs, &[output])? };

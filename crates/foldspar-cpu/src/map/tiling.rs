@@ -65,8 +65,10 @@ impl Tiling {
 
     /// Matrices of one shape, the last of which is the output, as they are.
     pub fn of_matrices<'a>(views: impl Iterator<Item = View<'a>>, extent: [usize; 2]) -> Tiling {
-        let col = |view: View<'_>| if extent[1] == 1 { view.dtype.element_size() as isize } else { step(view, 1) };
-        let grids: SmallVec<_> = views.map(|view| Grid { first: view.first(), row: step(view, 0), col: col(view) }).collect();
+        let col =
+            |view: View<'_>| if extent[1] == 1 { view.dtype.element_size() as isize } else { step(view, 1) };
+        let grids: SmallVec<_> =
+            views.map(|view| Grid { first: view.first(), row: step(view, 0), col: col(view) }).collect();
         Tiling { outer: Nest::new(grids.len()), grids, extent, is_crossed: false }
     }
 

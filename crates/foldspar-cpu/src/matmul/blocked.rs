@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use super::cache::{LINE, level_2_bytes};
-use super::matrix::{even_step, pieces, strips};
-use crate::spare::Scratch;
 use super::copy::padded;
+use super::matrix::{even_step, pieces, strips};
 use super::tile::Strip;
 use super::{Matrix, Number, Operand, Panels, Product};
+use crate::spare::Scratch;
 
 /// The most terms summed in registers before they are added to the result.
 const DEPTH: usize = 384;

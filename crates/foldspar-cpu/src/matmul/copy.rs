@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use super::cache::LINE;
 use super::matrix::pieces;
-use crate::spare::Scratch;
 use super::vector::Vector;
 use super::{Kernels, Matrix, Number, Operand, Panels};
 use crate::simd::MAX_LANES;
+use crate::spare::Scratch;
 
 impl<T: Number> Operand<'_, T> {
     /// Writes a block to `to`, whose rows have room up to a whole panel.

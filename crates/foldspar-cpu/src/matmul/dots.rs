@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use super::cache::{LINE, prefetch};
-use super::matrix::{even_step, pieces, strips};
-use crate::spare::Scratch;
 use super::copy::padded;
+use super::matrix::{even_step, pieces, strips};
 use super::vector::Vector;
 use super::{Matrix, Number, Operand, Product};
 use crate::scalar::Number as _;
+use crate::spare::Scratch;
 
 /// The most rows for which this beats transposing `b`.
 pub(super) const MOST: usize = 32;

@@ -33,6 +33,6 @@ pub use matrix::{Matrix, Operand, Panels, Source};
 pub(crate) use op::run;
 pub use product::{Finish, Product};
 pub use tail::Tail;
-pub(crate) use tail::for_each_sum;
+pub(crate) use tail::{Sums, for_each_sum};
 pub(crate) use vector::Vector;
 pub use weights::Packed;

@@ -23,7 +23,11 @@ const TINY: usize = 64;
 ///
 /// # Safety
 /// As for [`Backend::run`](foldspar_core::Backend::run). The output may be the very same view as the addend.
-pub(crate) unsafe fn run(inputs: &[View<'_>], output: View<'_>, epilogue: Option<&Epilogue<'_>>) -> Result<()> {
+pub(crate) unsafe fn run(
+    inputs: &[View<'_>],
+    output: View<'_>,
+    epilogue: Option<&Epilogue<'_>>,
+) -> Result<()> {
     let run = match output.dtype {
         DType::F32 => run_as::<f32, f32>,
         DType::F64 => run_as::<f64, f64>,
@@ -43,7 +47,11 @@ pub(crate) unsafe fn run(inputs: &[View<'_>], output: View<'_>, epilogue: Option
 }
 
 /// Multiplies elements of type `S`, summing in `T`.
-unsafe fn run_as<S: Element, T: Number>(inputs: &[View<'_>], output: View<'_>, epilogue: Option<&Epilogue<'_>>) -> Result<()> {
+unsafe fn run_as<S: Element, T: Number>(
+    inputs: &[View<'_>],
+    output: View<'_>,
+    epilogue: Option<&Epilogue<'_>>,
+) -> Result<()> {
     if output.shape().contains(&0) {
         return Ok(());
     }
@@ -134,10 +142,13 @@ impl<S: Element> Item<S> {
         product.b_is_weight = weight.is_some();
         let kept = weight.and_then(|weight| Some((weight, Kept::find(weight, &product)?)));
         // SAFETY: the caller vouches for the matrices.
-        if let Some(packed) = kept.as_ref().and_then(|(weight, kept)| unsafe { kept.packed(*weight, &product) }) {
+        if let Some(packed) =
+            kept.as_ref().and_then(|(weight, kept)| unsafe { kept.packed(*weight, &product) })
+        {
             product.b = Operand::Packed(packed);
         }
-        let tail = epilogue.filter(|_| stage.is_none() && product.takes_tail()).map(|epilogue| &epilogue.tail);
+        let tail =
+            epilogue.filter(|_| stage.is_none() && product.takes_tail()).map(|epilogue| &epilogue.tail);
         // SAFETY: only a product of `f32` has an epilogue.
         product.tail = tail.map(|tail| unsafe { &*std::ptr::from_ref(tail).cast::<Tail<T>>() });
         // SAFETY: the caller vouches for the matrices, and this part of the product is final.

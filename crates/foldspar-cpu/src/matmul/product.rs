@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::blocked::{Blocking, Feed};
+use super::cache::level_2_bytes;
 use super::{Kernels, Matrix, Number, Operand, Tail, dots, row};
 use crate::pool;
 use crate::simd::Isa;
@@ -160,11 +161,16 @@ impl<'a, T: Number> Product<'a, T> {
             rows * columns + self.kernels.lanes * (2 * columns + rows)
         };
         let grids = (1..=threads.min(strips)).map(|down| (down, (threads / down).min(panels)));
-        let (mut down, mut across) = grids.min_by_key(time).unwrap_or((1, 1));
+        // With a small weight, a thread that keeps the same rows from layer to layer finds them in its own cache.
+        let is_small = self.b_is_weight && self.k * self.n * size_of::<T>() <= level_2_bytes();
+        let by_rows = (is_small && strips >= 8 * threads).then_some((threads, 1));
+        let (mut down, mut across) = by_rows.or(grids.min_by_key(time)).unwrap_or((1, 1));
         // Smaller parts let a fast thread relieve a slow one, while they are large enough to repay their packing.
         let work = work([self.m, self.n, self.k], self.kernels);
         while down * across < 8 * threads && work / (down * across) > 32 * GRAIN {
-            if self.n / across >= 32 * self.kernels.lanes && self.m > dots::MOST {
+            if by_rows.is_some() && self.m / down >= 16 * self.kernels.rows {
+                down *= 2;
+            } else if by_rows.is_none() && self.n / across >= 32 * self.kernels.lanes && self.m > dots::MOST {
                 across *= 2;
             } else if self.m / down >= 64 * self.kernels.lanes {
                 down *= 2;

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::matrix::pieces;
-use crate::spare::Scratch;
 use super::vector::Vector;
 use super::{Matrix, Number, Operand, Product};
+use crate::spare::Scratch;
 
 /// The rows of `b` that are read side by side. Eight measured 7% slower, since long rows share their cache sets.
 const DEPTH: usize = 4;

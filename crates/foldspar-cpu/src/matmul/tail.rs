@@ -54,7 +54,10 @@ impl<T: Copy> Tail<T> {
             if let Some([scale, shift]) = self.scale_and_shift {
                 let (scale, shift) = (scale.first.add(left), shift.first.add(left));
                 for_each_sum!(sums, last, |sum, _, column, lanes| {
-                    *sum = sum.mul_add(V::load_lanes(scale.add(column), lanes), V::load_lanes(shift.add(column), lanes))
+                    *sum = sum.mul_add(
+                        V::load_lanes(scale.add(column), lanes),
+                        V::load_lanes(shift.add(column), lanes),
+                    )
                 });
             }
             if let Some(residual) = self.residual {

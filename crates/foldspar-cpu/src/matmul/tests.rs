@@ -155,7 +155,7 @@ fn check_random_ops<S: Element, T: Number>(cases: usize, budget: usize) {
             add_products(&mut want, &a.values(&a_shape), &b.values(&b_shape), [m, n, k]);
             let inputs: Vec<View<'_>> = [&a, &b].into_iter().chain(&addend).map(Tensor::view).collect();
             // SAFETY: the views lie within their storages, and only the addend may be the output.
-            unsafe { run(&inputs, out.view()) }.unwrap();
+            unsafe { run(&inputs, out.view(), None) }.unwrap();
             let is_right = out.values::<S>(&shape).into_iter().eq(want.into_iter().map(T::cast::<S>));
             assert!(is_right, "{} on {isa:?}, case {case}: {:?} @ {:?}", S::DTYPE, a.layout, b.layout);
         }
@@ -287,7 +287,7 @@ fn multiply<S: Element>(a: &Tensor<S>, b: &Tensor<S>) -> Vec<S> {
     let shape = [a.layout.shape[0], b.layout.shape[1]];
     let out = Tensor::new(contiguous(&shape), S::default);
     // SAFETY: the views lie within their storages.
-    unsafe { run(&[a.view(), b.view()], out.view()) }.unwrap();
+    unsafe { run(&[a.view(), b.view()], out.view(), None) }.unwrap();
     out.values(&shape)
 }
 

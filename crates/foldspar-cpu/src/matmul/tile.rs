@@ -161,6 +161,7 @@ unsafe fn write<V: Vector, const R: usize, const W: usize, const P: usize>(
         {
             tail.apply(&mut sums, [top, left + column], last);
         }
-        for_each_sum!(sums, last, |sum, row, at, lanes| sum.store_lanes(out.at(row, 0).add(column + at), lanes));
+        for_each_sum!(sums, last, |sum, row, at, lanes| sum
+            .store_lanes(out.at(row, 0).add(column + at), lanes));
     }
 }

@@ -30,7 +30,12 @@ impl<T: Number> Panels<T> {
     ///
     /// # Safety
     /// `b` has those elements and is not packed already, and `to` has the [room](Panels::room).
-    pub(crate) unsafe fn pack(kernels: &Kernels<T>, b: Operand<'_, T>, [k, n]: [usize; 2], to: *mut T) -> Panels<T> {
+    pub(crate) unsafe fn pack(
+        kernels: &Kernels<T>,
+        b: Operand<'_, T>,
+        [k, n]: [usize; 2],
+        to: *mut T,
+    ) -> Panels<T> {
         let (width, packed) = (kernels.width, Panels::packed(to, kernels.width, k));
         pool::split(n.div_ceil(width), GRAIN / (k * width).max(1), |panels| {
             let columns = panels.start * width..n.min(panels.end * width);
@@ -50,7 +55,8 @@ impl<T: Number> Packed<T> {
     /// # Safety
     /// `b` has those elements, and is not packed already.
     pub unsafe fn new(kernels: &Kernels<T>, b: Operand<'_, T>, k: usize, n: usize) -> Result<Packed<T>> {
-        let memory = Memory::allocate(Device::Cpu, Panels::room(kernels, k, n).saturating_mul(size_of::<T>()))?;
+        let memory =
+            Memory::allocate(Device::Cpu, Panels::room(kernels, k, n).saturating_mul(size_of::<T>()))?;
         // SAFETY: the caller vouches for `b`, and the memory has the room.
         let panels = unsafe { Panels::pack(kernels, b, [k, n], memory.as_ptr().cast()) };
         Ok(Packed { _memory: memory, panels })

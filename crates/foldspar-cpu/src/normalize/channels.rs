@@ -249,18 +249,21 @@ impl Cells {
         unsafe {
             for sample in 0..self.samples {
                 for (at, channels) in self.groups(sample) {
-                    channels.for_each(|channel| table.set(sample, channel, [*means.at(at), 0.0, 0.0, 0.0]));
+                    let centre = self.centre(*means.at(at), *variances.at(at));
+                    channels.for_each(|channel| table.set(sample, channel, [centre, 0.0, 0.0, 0.0]));
                 }
             }
             sweep!(self, V, |piece| {
-                let means = table.at(piece.sample, piece.channel)[0];
-                self.cell_products::<V>(piece, [x.at(piece.start), grad.at(piece.start), means], &cells)
+                let centres = table.at(piece.sample, piece.channel)[0];
+                self.cell_products::<V>(piece, [x.at(piece.start), grad.at(piece.start), centres], &cells)
             });
             let weight = |channel: usize| f64::from(*weight.at(channel));
             for sample in 0..self.samples {
-                let [totals, along] =
+                let [totals, mut along] =
                     [0, 1].map(|number| self.totals(&cells, sample, |_, _, cell| cell[number]));
                 for (at, channels) in self.groups(sample) {
+                    let offset = f64::from(*means.at(at)) - table.get(sample, channels.start)[0];
+                    channels.clone().for_each(|channel| along[channel] -= offset * totals[channel]);
                     let scale = 1.0 / (f64::from(*variances.at(at)) + self.eps).sqrt();
                     let shift = -scale * self.average(&channels, |at| weight(at) * totals[at]);
                     let slope = -scale.powi(3) * self.average(&channels, |at| weight(at) * along[at]);
@@ -282,16 +285,32 @@ impl Cells {
         Ok(())
     }
 
-    /// Sums `grad` and `grad * (x - mean)` over each cell of `piece`.
+    /// A number near `mean` that has few bits. Distances from the mean itself would all round the same way, which
+    /// adds up where the cells' sums cancel.
+    fn centre(&self, mean: f32, variance: f32) -> f32 {
+        // An eighth of the power of two below the deviation.
+        let step =
+            f64::from_bits((f64::from(variance) + self.eps).sqrt().to_bits() & f64::INFINITY.to_bits()) / 8.0;
+        Some(((f64::from(mean) / step).round() * step) as f32)
+            .filter(|centre| centre.is_finite())
+            .unwrap_or(mean)
+    }
+
+    /// Sums `grad` and `grad * (x - centre)` over each cell of `piece`.
     #[inline(always)]
-    unsafe fn cell_products<V: Simd>(&self, piece: Piece, [x, grad, means]: [*mut f32; 3], cells: &Table<2>) {
+    unsafe fn cell_products<V: Simd>(
+        &self,
+        piece: Piece,
+        [x, grad, centres]: [*mut f32; 3],
+        cells: &Table<2>,
+    ) {
         let ([totals, along], width) = (cells.at(piece.block, piece.channel), self.channels);
         // SAFETY: the pointers are where the piece starts, and its cells are this thread's.
         unsafe {
             if !self.is_channels_last {
                 return [*totals, *along] = sum_parts!(V, piece.count, |part| {
                     let grad = part.load(grad);
-                    [grad, grad * (part.load(x) - V::splat(*means))]
+                    [grad, grad * (part.load(x) - V::splat(*centres))]
                 });
             }
             totals.write_bytes(0, 2 * width);
@@ -299,7 +318,7 @@ impl Cells {
                 for_parts!(V, width, |part| {
                     let grad = part.load(grad.add(row * width));
                     part.add_to(totals, grad);
-                    part.add_to(along, grad * (part.load(x.add(row * width)) - part.load(means)))
+                    part.add_to(along, grad * (part.load(x.add(row * width)) - part.load(centres)))
                 });
             }
         }

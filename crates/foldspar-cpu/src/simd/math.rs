@@ -74,6 +74,15 @@ pub fn exp<V: Lanewise>(x: V) -> V {
     V::select(vanishes, V::zero(), exp_near_zero(r).scale(rounded - V::splat(ROUNDER)))
 }
 
+/// `e^x` for `x <= 0`, as a weight beside one of 1: below `e^-80` it is too small to matter, and becomes 0 rather than
+/// a slow denormal.
+#[inline(always)]
+pub fn exp_weight<V: Lanewise>(x: V) -> V {
+    let floor = V::splat(-80.0);
+    let (rounded, r) = split_by_ln_2(floor.max(x));
+    V::select(x.lt(floor), V::zero(), exp_near_zero(r) * rounded.shl_bits(23).add_bits(V::splat(1.0)))
+}
+
 /// `2^x`.
 #[inline(always)]
 pub fn exp2<V: Lanewise>(x: V) -> V {

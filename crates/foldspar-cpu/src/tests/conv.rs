@@ -24,7 +24,7 @@ pub(super) fn any_slide(random: &mut Random, longest: usize) -> Slide {
     }
 }
 
-fn small_square(random: &mut Random) -> Vec<Slide> {
+pub(super) fn small_square(random: &mut Random) -> Vec<Slide> {
     let kernel = random.pick(&[3, 5]);
     let slide = |_| {
         let (input, padding) = (6 + random.below(9), random.pick(&[0, 1, 1, 2, 3]));
@@ -33,7 +33,7 @@ fn small_square(random: &mut Random) -> Vec<Slide> {
     (0..2).map(slide).collect()
 }
 
-fn any_conv(
+pub(super) fn any_conv(
     random: &mut Random,
     slide: fn(&mut Random) -> Vec<Slide>,
     channels: &[usize],
@@ -57,6 +57,29 @@ fn any_conv(
             return conv;
         }
     }
+}
+
+/// Channels-last, and mostly with the kernels and paddings that networks use.
+pub(super) fn any_depthwise(random: &mut Random) -> Conv {
+    let (dims, channels) = (1 + random.below(2), random.pick(&[2, 8, 16, 21, 72]));
+    let mut slide = |longest: usize| {
+        if random.one_in(4) {
+            return any_slide(random, longest);
+        }
+        let (kernel, stride) = (random.pick(&[3, 3, 5, 7]), 1 + random.below(2));
+        let (input, padding) = (kernel + random.below(longest), random.pick(&[kernel / 2, kernel / 2, 0, 1]));
+        Slide {
+            input,
+            output: (input + 2 * padding - kernel) / stride + 1,
+            kernel,
+            stride,
+            dilation: 1,
+            padding,
+        }
+    };
+    let slides = [4, 30][2 - dims..].iter().map(|&longest| slide(longest)).collect();
+    let batch = 1 + random.below(2);
+    Conv { batch, inputs: channels, outputs: channels, groups: channels, slides, channels_last: [true; 3] }
 }
 
 /// Calls `term` with the row-major positions of each input, weight and output that meet.
@@ -139,6 +162,14 @@ fn every_pass_of_a_pointwise_convolution_is_the_sum_of_its_terms() {
     for_seeds(10, |random, case| {
         let slides = |random: &mut Random| (0..2).map(|_| Slide::identity(1 + random.below(24))).collect();
         let conv = any_conv(random, slides, &[3, 16, 21, 64, 400], 1_000_000);
+        check(random, conv, DType::F32, case);
+    });
+}
+
+#[test]
+fn every_pass_of_a_depthwise_convolution_is_the_sum_of_its_terms() {
+    for_seeds(20, |random, case| {
+        let conv = any_depthwise(random);
         check(random, conv, DType::F32, case);
     });
 }

@@ -3,6 +3,7 @@
 //! Most operands are small integers, so that results are exact in any order of summing.
 
 mod conv;
+mod epilogue;
 mod functions;
 mod fused;
 mod generate;

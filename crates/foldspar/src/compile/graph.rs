@@ -80,7 +80,11 @@ impl Node {
     pub fn rule_layouts(&self) -> Vec<Layout> {
         let nothing = Memory::allocate(Device::Cpu, 0).expect("no memory is needed");
         let storage = &Storage::new(nothing, Access::Placeholder);
-        let views: Vec<_> = self.inputs.iter().map(|input| View { storage, layout: &input.layout, dtype: input.dtype }).collect();
+        let views: Vec<_> = self
+            .inputs
+            .iter()
+            .map(|input| View { storage, layout: &input.layout, dtype: input.dtype })
+            .collect();
         let specs = self.op.outputs(self.name, &views).expect("rules do not refuse strides");
         specs.into_iter().map(|spec| spec.layout).collect()
     }
@@ -103,7 +107,11 @@ impl Graph<'_> {
     /// Adds a node that has one output of f32, and gives that.
     pub fn add_node(&mut self, name: &'static str, op: Op, inputs: Vec<Value>) -> Value {
         let node = Node { name, op, inputs, outputs: Vec::new() };
-        let output = Value { buffer: self.add_buffer(), layout: node.rule_layouts().swap_remove(0), dtype: DType::F32 };
+        let output = Value {
+            buffer: self.add_buffer(),
+            layout: node.rule_layouts().swap_remove(0),
+            dtype: DType::F32,
+        };
         self.nodes.push(Node { outputs: vec![output.clone()], ..node });
         output
     }

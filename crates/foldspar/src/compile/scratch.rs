@@ -29,11 +29,10 @@ pub(super) fn place(graph: &Graph<'_>, is_scratch: impl Fn(usize) -> bool) -> (V
             let bytes = output.end().next_multiple_of(ALIGNMENT);
             let mut reusable = overwritable(node, position).filter_map(|buffer| homes[buffer]);
             let is_ending = |&home: &usize| blocks[home].life.end == at + 1 && end > at + 1;
-            let home = homes[output.buffer].or_else(|| reusable.find(is_ending))
-                .unwrap_or_else(|| {
-                    blocks.push(Block { bytes, life: at..end });
-                    blocks.len() - 1
-                });
+            let home = homes[output.buffer].or_else(|| reusable.find(is_ending)).unwrap_or_else(|| {
+                blocks.push(Block { bytes, life: at..end });
+                blocks.len() - 1
+            });
             blocks[home].life.end = end;
             blocks[home].bytes = blocks[home].bytes.max(bytes);
             homes[output.buffer] = Some(home);

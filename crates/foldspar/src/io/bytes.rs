@@ -78,7 +78,9 @@ impl Bytes {
         unsafe {
             match *self.whole {
                 Whole::Mapped(_) => Memory::mapped(pointer, len, Box::new(self)),
-                Whole::Allocated(_) => Memory::foreign(Device::Cpu, pointer, len, Box::new(move || drop(self))),
+                Whole::Allocated(_) => {
+                    Memory::foreign(Device::Cpu, pointer, len, Box::new(move || drop(self)))
+                }
             }
         }
     }

@@ -8,6 +8,7 @@ mod batcher;
 mod compile;
 mod files;
 mod fold;
+mod fusion;
 mod image;
 mod inspection;
 mod layers;

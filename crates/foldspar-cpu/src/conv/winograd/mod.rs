@@ -58,7 +58,11 @@ type Run = unsafe fn(Problem<'_, f32>) -> Result<bool>;
 /// For how many more positions a weight is multiplied in the time that it takes to fetch `taps` of them.
 fn fetch_cost(problem: &Problem<'_, f32>, taps: usize) -> f64 {
     let shape = &problem.filters.shape;
-    if (shape.groups * shape.columns).saturating_mul(shape.channels).saturating_mul(taps) > 1 << 19 { 8.0 } else { 0.0 }
+    if (shape.groups * shape.columns).saturating_mul(shape.channels).saturating_mul(taps) > 1 << 19 {
+        8.0
+    } else {
+        0.0
+    }
 }
 
 /// The time of a pass, in multiply-adds for each pair of channels.
@@ -84,14 +88,22 @@ fn cost<M: Method>(problem: &Problem<'_, f32>) -> f64 {
 unsafe fn run<M: Method>(mut problem: Problem<'_, f32>) -> Result<bool> {
     for axis in 2..4 {
         let first = problem.source_sides[axis].shifts[0];
-        problem.source_sides[axis] = Side { step: M::TILE, shifts: (first..).take(M::Input::COLUMNS).collect() };
+        problem.source_sides[axis] =
+            Side { step: M::TILE, shifts: (first..).take(M::Input::COLUMNS).collect() };
         problem.target_sides[axis] = Side::tiled(M::TILE);
     }
     // A block's points take several times the room of its pixels.
-    let blocking = Blocking { bytes: (1 << 18) * M::TILE.pow(2) / M::POINTS, least: 1024 / M::POINTS.min(32) };
+    let blocking =
+        Blocking { bytes: (1 << 18) * M::TILE.pow(2) / M::POINTS, least: 1024 / M::POINTS.min(32) };
     let pass = Pass::new(&problem, blocking, problem.filters.shape.lanes);
     let (method, shape) = (Winograd::<M>::new(&pass), &problem.filters.shape);
-    work::note([problem.positions().iter().product(), M::POINTS, shape.groups, shape.channels, shape.columns]);
+    work::note([
+        problem.positions().iter().product(),
+        M::POINTS,
+        shape.groups,
+        shape.channels,
+        shape.columns,
+    ]);
     // SAFETY: the caller vouches for the tensors.
     unsafe {
         match problem.weight {
@@ -218,7 +230,8 @@ impl<'a, M: Method> Winograd<'a, M> {
                             pixels,
                             points,
                             task.positions,
-                            columns.len(), None,
+                            columns.len(),
+                            None,
                         );
                         for point in 0..M::POINTS {
                             let product = Product {
@@ -250,7 +263,14 @@ impl<'a, M: Method> Winograd<'a, M> {
         // SAFETY: the caller vouches for the task.
         unsafe {
             let points = self.source.tiles(task.scratch);
-            transform::apply::<M::Input>(problem.isa, pixels, points, task.positions, self.channels.len(), None);
+            transform::apply::<M::Input>(
+                problem.isa,
+                pixels,
+                points,
+                task.positions,
+                self.channels.len(),
+                None,
+            );
             (task.scratch, task.scratch.add(self.source.len))
         }
     }

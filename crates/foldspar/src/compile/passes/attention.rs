@@ -78,7 +78,8 @@ impl Simple {
             Step::Constant(number) => Some(Operand::Number(number.into())),
             _ => None,
         };
-        let is_exact = [map.compute, map.output].iter().all(|dtype| matches!(dtype, DType::F32 | DType::Bool));
+        let is_exact =
+            [map.compute, map.output].iter().all(|dtype| matches!(dtype, DType::F32 | DType::Bool));
         match steps[usize::from(result)] {
             Step::Binary(op, a, b) if is_exact => Some(Simple::Binary(op, [leaf(a)?, leaf(b)?])),
             Step::Select(test, a, b) if is_exact => Some(Simple::Select([leaf(test)?, leaf(a)?, leaf(b)?])),
@@ -107,7 +108,9 @@ impl Search<'_> {
         let (Op::Matmul, [q, k]) = (&product.op, &product.inputs[..]) else { return None };
         let shape = mask.as_ref().map_or(&softmax.outputs[0].layout.shape, |(shape, _)| shape);
         let is_alike = |shape: &Shape| last_two(shape) == Some((queries, keys));
-        if ![shape, &softmax.outputs[0].layout.shape, &product.outputs[0].layout.shape].into_iter().all(is_alike)
+        if ![shape, &softmax.outputs[0].layout.shape, &product.outputs[0].layout.shape]
+            .into_iter()
+            .all(is_alike)
             || [q, k, v].iter().any(|factor| factor.dtype != DType::F32 || factor.bytes() == 0)
         {
             return None;
@@ -126,7 +129,8 @@ impl Search<'_> {
         let [q, k] = [stacked(q)?, stacked(k)?].map(|factor| self.origin(factor, &mut scale));
         let k = Value { layout: k.layout.permute(&[0, 1, 3, 2]), ..k };
         let has_mask = mask.is_some();
-        let op = Attention { scale, is_causal: false, has_mask, has_dropout: false, is_nan_if_blind: !is_guarded };
+        let op =
+            Attention { scale, is_causal: false, has_mask, has_dropout: false, is_nan_if_blind: !is_guarded };
         Some(Found { op, factors: [q, k, stacked(v)?], mask })
     }
 
@@ -134,7 +138,8 @@ impl Search<'_> {
     fn source(&self, value: &Value) -> Option<&Node> {
         let node = &self.graph.nodes[self.writers[value.buffer]?];
         let output = &node.outputs[0];
-        let is_whole = [value, output].iter().all(|each| each.layout.is_contiguous()) && value.bytes() == output.bytes();
+        let is_whole =
+            [value, output].iter().all(|each| each.layout.is_contiguous()) && value.bytes() == output.bytes();
         match node.copied() {
             _ if !is_whole => None,
             Some(from) => self.source(&from),
@@ -150,16 +155,20 @@ impl Search<'_> {
         };
         let last = only_for(weights)?;
         let (softmax, guard) = match Simple::of(last) {
-            Some(Simple::Select([Operand::Tensor(test), zero, Operand::Tensor(plain)])) if self.is(&zero, 0.0) => {
+            Some(Simple::Select([Operand::Tensor(test), zero, Operand::Tensor(plain)]))
+                if self.is(&zero, 0.0) =>
+            {
                 let shape = &last.outputs[0].layout.shape;
-                let is_per_query = test.layout.shape == shape.with(shape.len().checked_sub(1)?, 1) && plain.layout.shape == *shape;
+                let is_per_query = test.layout.shape == shape.with(shape.len().checked_sub(1)?, 1)
+                    && plain.layout.shape == *shape;
                 (only_for(&plain).filter(|_| is_per_query)?, Some(test))
             }
             _ => (last, None),
         };
         let Op::Softmax { axis, log: false } = softmax.op else { return None };
         let scores = &softmax.inputs[0];
-        let is_right = axis + 1 == scores.layout.rank() && guard.iter().all(|test| self.blind_of(test).as_ref() == Some(scores));
+        let is_right = axis + 1 == scores.layout.rank()
+            && guard.iter().all(|test| self.blind_of(test).as_ref() == Some(scores));
         is_right.then_some((softmax, guard.is_some()))
     }
 
@@ -174,7 +183,8 @@ impl Search<'_> {
         let any = self.source(&equal(test, 0.0)?)?;
         let Op::Reduce { reduction: Reduction::Sum, axes, dtype: DType::Bool } = any.op else { return None };
         let seen = &any.inputs[0];
-        equal(&equal(seen, 0.0)?, f64::NEG_INFINITY).filter(|_| axes.iter().map(|axis| axis + 1).eq([seen.layout.rank()]))
+        equal(&equal(seen, 0.0)?, f64::NEG_INFINITY)
+            .filter(|_| axes.iter().map(|axis| axis + 1).eq([seen.layout.rank()]))
     }
 
     /// The node that gives `scores` before any mask, and that mask with the shape that it is broadcast to.
@@ -183,10 +193,14 @@ impl Search<'_> {
         let shape = &node.outputs[0].layout.shape;
         let expanded = |mask: Value| Some(Value { layout: mask.layout.expand(shape)?, ..mask });
         let (plain, mask) = match Simple::of(node) {
-            Some(Simple::Binary(Binary::Add, [Operand::Tensor(plain), Operand::Tensor(terms)])) if terms.dtype == DType::F32 => {
+            Some(Simple::Binary(Binary::Add, [Operand::Tensor(plain), Operand::Tensor(terms)]))
+                if terms.dtype == DType::F32 =>
+            {
                 (plain, Mask::Added(expanded(terms)?))
             }
-            Some(Simple::Select([Operand::Tensor(hides), fill, Operand::Tensor(plain)])) if self.is(&fill, f64::NEG_INFINITY) => {
+            Some(Simple::Select([Operand::Tensor(hides), fill, Operand::Tensor(plain)]))
+                if self.is(&fill, f64::NEG_INFINITY) =>
+            {
                 (plain, Mask::Hiding(expanded(hides)?))
             }
             _ => return Some((node, None)),
@@ -198,7 +212,9 @@ impl Search<'_> {
     fn scaled(&self, node: &Node) -> Option<(Value, f64)> {
         let (x, factor) = match Simple::of(node)? {
             Simple::Binary(Binary::Mul, [Operand::Tensor(x), Operand::Number(factor)]) => (x, factor.to()),
-            Simple::Binary(Binary::Div, [Operand::Tensor(x), Operand::Number(divisor)]) => (x, 1.0 / divisor.to::<f64>()),
+            Simple::Binary(Binary::Div, [Operand::Tensor(x), Operand::Number(divisor)]) => {
+                (x, 1.0 / divisor.to::<f64>())
+            }
             _ => return None,
         };
         let is_plain = x.dtype == DType::F32 && x.layout.shape == node.outputs[0].layout.shape;
@@ -224,7 +240,8 @@ impl Search<'_> {
             Operand::Tensor(value) => {
                 let Buffer::Constant(storage) = &self.graph.buffers[value.buffer] else { return false };
                 let constant = Tensor::from_storage(storage.clone(), value.layout.clone(), value.dtype);
-                !constant.is_exposed() && constant.eq(number).and_then(|equal| equal.all()?.item()).unwrap_or(false)
+                !constant.is_exposed()
+                    && constant.eq(number).and_then(|equal| equal.all()?.item()).unwrap_or(false)
             }
         }
     }

@@ -11,14 +11,16 @@ use crate::compile::graph::{Graph, Node, Value};
 
 /// The size that the largest buffer of a piece should have. It follows the cores, which must all find work, and not
 /// the chosen number of threads, on which no result may depend.
-static PIECE_BYTES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from).max(2) << 20);
+static PIECE_BYTES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from).max(2) << 20);
 
 /// Each piece repeats the nodes of the run.
 const MOST_PIECES: usize = 32;
 
 /// Steady nodes must come first.
 pub(super) fn divide(graph: &mut Graph<'_>) {
-    let (readers, steady, nodes) = (graph.readers(), graph.steady_buffers(), std::mem::take(&mut graph.nodes));
+    let (readers, steady, nodes) =
+        (graph.readers(), graph.steady_buffers(), std::mem::take(&mut graph.nodes));
     let mut start = 0;
     while start < nodes.len() {
         let run = if steady[nodes[start].outputs[0].buffer] { &[] } else { run(&nodes[start..]) };
@@ -68,11 +70,18 @@ fn run(nodes: &[Node]) -> &[Node] {
 fn is_divisible(node: &Node, count: usize) -> bool {
     let is_stacked = |output: &Value| {
         let layout = &output.layout;
-        layout.rank() > 2 && layout.shape[0] == count && output.bytes() > 0 && layout.strides[0] as usize == layout.shape.numel() / count
+        layout.rank() > 2
+            && layout.shape[0] == count
+            && output.bytes() > 0
+            && layout.strides[0] as usize == layout.shape.numel() / count
     };
     let follows_rule = || {
         let piece = piece(node, 0, 1);
-        piece.rule_layouts().into_iter().zip(&piece.outputs).all(|(layout, output)| output.is_same_view(&Value { layout, ..*output }))
+        piece
+            .rule_layouts()
+            .into_iter()
+            .zip(&piece.outputs)
+            .all(|(layout, output)| output.is_same_view(&Value { layout, ..*output }))
     };
     !node.inputs.is_empty()
         && node.outputs.iter().all(is_stacked)
@@ -91,7 +100,9 @@ fn is_divisible(node: &Node, count: usize) -> bool {
 /// Whether input `at` of a divisible node has a part for each image.
 fn has_batch(node: &Node, at: usize) -> bool {
     let (input, output) = (&node.inputs[at].layout, &node.outputs[0].layout);
-    (at == 0 || !matches!(node.op, Op::Conv { .. })) && input.rank() == output.rank() && input.shape[0] == output.shape[0]
+    (at == 0 || !matches!(node.op, Op::Conv { .. }))
+        && input.rank() == output.rank()
+        && input.shape[0] == output.shape[0]
 }
 
 fn images(value: &Value, start: usize, count: usize) -> Value {

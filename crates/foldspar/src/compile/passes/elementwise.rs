@@ -166,4 +166,3 @@ fn is_comparison(step: Step) -> bool {
     use foldspar_core::op::Binary::{Eq, Le, Lt, Ne};
     matches!(step, Step::Binary(Eq | Ne | Lt | Le, ..))
 }
-

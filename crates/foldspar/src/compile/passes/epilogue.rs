@@ -19,8 +19,11 @@ pub(super) fn fuse(graph: &mut Graph<'_>) {
         };
         // A product moves to the place of its only reader, where the other operands exist.
         let mut products = Vec::new();
-        for input in node.inputs.iter().filter(|input| readers[input.buffer] == [at] && !steady[input.buffer]) {
-            let Some(writer) = writers[input.buffer].map(|writer: usize| &mut nodes[writer]) else { continue };
+        for input in node.inputs.iter().filter(|input| readers[input.buffer] == [at] && !steady[input.buffer])
+        {
+            let Some(writer) = writers[input.buffer].map(|writer: usize| &mut nodes[writer]) else {
+                continue;
+            };
             if let Some(mut product) = writer.as_ref().and_then(|writer| consumer.product(writer)) {
                 consumer.give_scale_and_shift(&mut product);
                 products.push(product);
@@ -28,7 +31,8 @@ pub(super) fn fuse(graph: &mut Graph<'_>) {
             }
         }
         let is_absorbed = products.last_mut().is_some_and(|last| consumer.give_all(last));
-        let rest = if products.is_empty() { Some(node) } else { (!is_absorbed).then(|| consumer.into_node()) };
+        let rest =
+            if products.is_empty() { Some(node) } else { (!is_absorbed).then(|| consumer.into_node()) };
         nodes.extend(products.into_iter().map(Product::into_node).chain(rest).map(Some));
     }
     graph.nodes = nodes.into_iter().flatten().collect();
@@ -84,8 +88,14 @@ impl Consumer {
             _ => None,
         });
         let (slot, read) = reads.next()?;
-        let fits = reads.next().is_none() && read.is_same_view(&self.output) && read.bytes() == result.bytes();
-        fits.then(|| Product { node: node.clone(), fused: Fused::new(node.op.clone(), node.inputs.len()), matrix, slot })
+        let fits =
+            reads.next().is_none() && read.is_same_view(&self.output) && read.bytes() == result.bytes();
+        fits.then(|| Product {
+            node: node.clone(),
+            fused: Fused::new(node.op.clone(), node.inputs.len()),
+            matrix,
+            slot,
+        })
     }
 
     /// An operand in the rows and columns of `product`'s matrix.
@@ -146,7 +156,9 @@ impl Consumer {
     fn give_scale_and_shift(&mut self, product: &mut Product) -> Option<()> {
         let (scaled, scale) = self.next(product.slot, Binary::Mul)?;
         let (shifted, shift) = self.next(scaled, Binary::Add)?;
-        let row = |value| self.rows(value, product).filter(|row| product.matrix[0] == 1 || row.layout.strides[0] == 0);
+        let row = |value| {
+            self.rows(value, product).filter(|row| product.matrix[0] == 1 || row.layout.strides[0] == 0)
+        };
         let rows = [row(scale)?, row(shift)?];
         product.node.inputs.extend(rows);
         product.fused.is_scaled = true;
@@ -166,9 +178,12 @@ impl Consumer {
     fn give_bounds(&mut self, product: &mut Product) {
         let mut bounds = [f32::NEG_INFINITY, f32::INFINITY];
         for (side, op) in [Binary::Max, Binary::Min].into_iter().enumerate() {
-            let is_relu = |step: &u16| side == 0 && matches!(self.steps[usize::from(*step)], Step::Unary(Unary::Relu, _));
+            let is_relu = |step: &u16| {
+                side == 0 && matches!(self.steps[usize::from(*step)], Step::Unary(Unary::Relu, _))
+            };
             let relu = self.sole_reader(product.slot).filter(is_relu).map(|step| (step, 0.0));
-            let bound = || self.next(product.slot, op).and_then(|(step, bound)| Some((step, self.number(bound)?)));
+            let bound =
+                || self.next(product.slot, op).and_then(|(step, bound)| Some((step, self.number(bound)?)));
             if let Some((step, bound)) = relu.or_else(bound) {
                 bounds[side] = bound;
                 product.fused.bounds = Some(bounds);
@@ -186,7 +201,9 @@ impl Consumer {
                 Operand::Tensor(value) => self.as_matrix(value, product).map(Operand::Tensor),
                 number => Some(number.clone()),
             };
-            let Some(operands) = self.operands.iter().map(as_matrix).collect::<Option<Vec<_>>>() else { return false };
+            let Some(operands) = self.operands.iter().map(as_matrix).collect::<Option<Vec<_>>>() else {
+                return false;
+            };
             let before = &operands[..usize::from(product.slot)];
             let position = before.iter().filter(|operand| matches!(operand, Operand::Tensor(_))).count();
             let (map, mut inputs) = self.rest(operands);

@@ -21,8 +21,12 @@ pub(super) fn write_in_place(graph: &mut Graph<'_>, steady: &[bool]) {
             let part = Value { layout: whole.layout.slice(axis, start, size, 1), ..*whole };
             start += size;
             let uses = node.inputs.iter().filter(|other| other.buffer == input.buffer).count();
-            let writer = writers[input.buffer].filter(|_| readers[input.buffer] == [at] && uses == 1 && !steady[input.buffer]);
-            match writer.map(|writer: usize| &mut nodes[writer]).filter(|writer| can_write(writer, input, &part)) {
+            let writer = writers[input.buffer]
+                .filter(|_| readers[input.buffer] == [at] && uses == 1 && !steady[input.buffer]);
+            match writer
+                .map(|writer: usize| &mut nodes[writer])
+                .filter(|writer| can_write(writer, input, &part))
+            {
                 Some(writer) => writer.outputs[0] = part,
                 None => copies.push(Node::copy(input.clone(), part)),
             }

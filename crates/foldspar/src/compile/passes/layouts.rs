@@ -6,8 +6,8 @@
 
 use std::sync::Arc;
 
-use foldspar_core::op::{Conv, Op, Role};
 use foldspar_core::Layout;
+use foldspar_core::op::{Conv, Op, Role};
 use smallvec::SmallVec;
 
 use crate::DType;
@@ -45,7 +45,8 @@ impl Pass<'_, '_> {
         let Some(source) = node.copied() else { return false };
         let copy = &node.outputs[0].layout;
         let innermost = copy.order().into_iter().rfind(|&axis| copy.shape[axis] > 1);
-        innermost.is_some_and(|axis| source.layout.strides[axis] == 1) && self.relocate(&node.outputs[0], &source)
+        innermost.is_some_and(|axis| source.layout.strides[axis] == 1)
+            && self.relocate(&node.outputs[0], &source)
     }
 
     /// Gives `node` the layouts that suit its inputs, and returns any copies that must follow it.
@@ -54,7 +55,8 @@ impl Pass<'_, '_> {
         match node.op {
             Op::Conv { ref mut conv, result } => {
                 let output = &mut node.outputs[0];
-                let is_worthwhile = result != Role::Weight && output.dtype == DType::F32 && shape[1] >= FEWEST_CHANNELS;
+                let is_worthwhile =
+                    result != Role::Weight && output.dtype == DType::F32 && shape[1] >= FEWEST_CHANNELS;
                 if is_worthwhile && self.lay_out(output, Layout::image(shape, true)) {
                     let mut channels_last = conv.channels_last;
                     channels_last[result as usize] = true;
@@ -102,7 +104,8 @@ impl Pass<'_, '_> {
         let mut changes = Vec::new();
         for &reader in &self.readers[old.buffer] {
             let Some(node) = self.graph.nodes.get(reader) else { return false };
-            for (at, input) in node.inputs.iter().enumerate().filter(|(_, input)| input.buffer == old.buffer) {
+            for (at, input) in node.inputs.iter().enumerate().filter(|(_, input)| input.buffer == old.buffer)
+            {
                 match input.relocated(old, new) {
                     Some(value) => changes.push((reader, at, value)),
                     None => return false,

@@ -69,13 +69,20 @@ fn interned(steps: Vec<Step>, results: Vec<u16>) -> &'static Program {
 impl Node {
     /// Copies `from` to `to`, which has its shape and type.
     fn copy(from: Value, to: Value) -> Node {
-        let map = Map { program: formula!(|x| x), compute: to.dtype, output: to.dtype, scalars: Default::default() };
+        let map = Map {
+            program: formula!(|x| x),
+            compute: to.dtype,
+            output: to.dtype,
+            scalars: Default::default(),
+        };
         Node { name: "copy", op: Op::Map(map), inputs: vec![from], outputs: vec![to] }
     }
 
     /// The view that this node only copies, broadcast to its output.
     fn copied(&self) -> Option<Value> {
-        let (Op::Map(map), [from], [to]) = (&self.op, &self.inputs[..], &self.outputs[..]) else { return None };
+        let (Op::Map(map), [from], [to]) = (&self.op, &self.inputs[..], &self.outputs[..]) else {
+            return None;
+        };
         let is_copy = map.program.steps().len() == 1 && [from.dtype, map.compute] == [to.dtype; 2];
         Some(Value { layout: from.layout.expand(&to.layout.shape).filter(|_| is_copy)?, ..*from })
     }

@@ -4,6 +4,9 @@ mod fused;
 pub mod golden;
 mod gradients;
 
+use std::process::Command;
+use std::{env, thread};
+
 use foldspar::prelude::*;
 use foldspar::{Complex64, ErrorKind};
 pub use fused::assert_fused;
@@ -11,7 +14,21 @@ pub use gradients::assert_gradients;
 
 /// `sample` cases by default, and ten times as many in the full suite.
 pub fn case_count(sample: u64) -> u64 {
-    if std::env::var_os("FOLDSPAR_TEST_FULL").is_some() { sample * 10 } else { sample }
+    if env::var_os("FOLDSPAR_TEST_FULL").is_some() { sample * 10 } else { sample }
+}
+
+/// Runs the calling test's `body` in a process of its own, since the figures and settings are process-wide.
+pub fn alone(body: impl FnOnce() -> Result<()>) -> Result<()> {
+    const IS_ALONE: &str = "FOLDSPAR_TEST_ALONE";
+    if env::var_os(IS_ALONE).is_some() {
+        return body();
+    }
+    let name = thread::current().name().expect("a test's thread bears its name").to_owned();
+    let mut command = Command::new(env::current_exe().unwrap());
+    let output = command.args(["--exact", &name]).env(IS_ALONE, "1").output().unwrap();
+    let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && report.contains(" 1 passed"), "{}\n{report}", output.status);
+    Ok(())
 }
 
 /// Asserts equal shapes and types, and values within `torch.testing.assert_close`'s bounds for the type.
