@@ -60,8 +60,8 @@ def check_generate(binaries: Path, folder: Path) -> None:
 
 
 def chessboard(path: Path) -> Path:
-    rows, columns = numpy.indices((300, 420)) // 38
-    Image.fromarray(((rows + columns) % 2 * 255).astype("uint8")).save(path)
+    squares = (torch.arange(300)[:, None] // 38 + torch.arange(420) // 38) % 2
+    Image.fromarray((squares * 255).byte().numpy()).save(path)
     return path
 
 
