@@ -52,6 +52,7 @@ fn reductions_match_plain_loops() {
         let mut totals = vec![None; results];
         for (to, value) in got[0].layout.expand(&shape).unwrap().positions().zip(x.values()) {
             let value = value.rounded_to(lane);
+            let to = to - got[0].layout.offset;
             totals[to] = Some(totals[to].map_or(value, |total| apply(op, total, value).rounded_to(lane)));
         }
         let finish = |total: Option<Scalar>| match (reduction, total.unwrap_or((reduction == Prod).into())) {

@@ -208,8 +208,16 @@ fn views<'a>(tensors: &[&'a Tensor]) -> Vec<View<'a>> {
 
 pub(crate) fn run(op: &Op, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
     let specs = op.outputs("test", &views(inputs))?.into_iter();
+    // As in a plan, an output does not start its memory.
+    let offset = 64;
     let outputs: Vec<_> = specs
-        .map(|spec| Tensor::allocate(spec.layout.clone(), spec.layout.shape.numel(), spec.dtype))
+        .map(|spec| {
+            Tensor::allocate(
+                Layout { offset, ..spec.layout.clone() },
+                offset + spec.layout.shape.numel(),
+                spec.dtype,
+            )
+        })
         .collect();
     run_into(op, inputs, &outputs.iter().collect::<Vec<_>>())?;
     Ok(outputs)
