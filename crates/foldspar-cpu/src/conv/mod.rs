@@ -3,8 +3,7 @@
 //! Each pass is a matrix product whose left factor is read through two tables of offsets into a block of the image:
 //! one for the positions and one for the taps and channels. The gradient of the weight swaps the two. A transposed
 //! convolution is a forward one for each remainder of the stride, and a depthwise one multiplies lane by lane.
-//! 3×3 and 5×5 kernels take [`winograd`]'s way where that saves work. [`pointwise`] and [`depthwise`] are short cuts for
-//! the forward pass of channels-last images.
+//! 3×3 and 5×5 kernels take [`winograd`]'s way where that saves work. [`pointwise`] and [`depthwise`] are short cuts.
 //!
 //! The order of every sum follows from the shapes alone, so no result depends on the number of threads.
 
@@ -92,11 +91,10 @@ unsafe fn run_as<T: Number>(
             return map::copy(sums.view(), output);
         }
         let is_single = T::DTYPE == DType::F32;
-        if is_single
-            && result == Role::Output
-            && (pointwise::attempt(conv, inputs, output, epilogue)?
-                || depthwise::attempt(conv, inputs, output, epilogue)?)
-        {
+        let is_done = is_single
+            && (result != Role::Weight && pointwise::attempt(conv, result, inputs, output, epilogue)?
+                || result == Role::Output && depthwise::attempt(conv, inputs, output, epilogue)?);
+        if is_done {
             return Ok(());
         }
         let isa = Isa::current();

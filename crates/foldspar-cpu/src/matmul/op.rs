@@ -142,9 +142,8 @@ impl<S: Element> Item<S> {
         product.b_is_weight = weight.is_some();
         let kept = weight.and_then(|weight| Some((weight, Kept::find(weight, &product)?)));
         // SAFETY: the caller vouches for the matrices.
-        if let Some(packed) =
-            kept.as_ref().and_then(|(weight, kept)| unsafe { kept.packed(*weight, &product) })
-        {
+        let packed = kept.as_ref().and_then(|(weight, kept)| unsafe { kept.packed(*weight, &product) });
+        if let Some(packed) = packed {
             product.b = Operand::Packed(packed);
         }
         let tail =

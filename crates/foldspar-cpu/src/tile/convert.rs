@@ -128,7 +128,9 @@ fn copy_words<V: Simd>(call: &Call<'_>) {
     let holds_square = rows.min(cols) >= V::LANES;
     // SAFETY: the grids are the call's, and the conditions are those that `transpose` asks for.
     unsafe {
-        if out.col == 4 && arg.is_readable(4) && cols >= V::LANES {
+        // The C library copies long rows without first reading the lines that it overwrites.
+        let is_long = arg.col == 4 && cols > 1024;
+        if out.col == 4 && arg.is_readable(4) && cols >= V::LANES && !is_long {
             call.vectors::<V, 1, 4>(
                 #[inline(always)]
                 |[x]| x,

@@ -76,7 +76,7 @@ fn random_network(seed: u64, x: &Tensor) -> Result<Tensor> {
             16 => x.group_norm(4, None, None, 1.0),
             17 => x.flatten(1, -1).softmax(1).reshape(x.shape()).add(y),
             18 => x.adaptive_avg_pool2d(1).add(y),
-            _ => x.flip(3).roll(&[1], [0]),
+            _ => x.flip(3).roll([1], [0]),
         };
         values.push(next?);
     }

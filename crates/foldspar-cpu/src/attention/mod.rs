@@ -1,15 +1,18 @@
 //! Attention, a block of queries at a time, so that its weights never leave the cache. The gradient works them out
 //! again.
 
+mod rows;
+
 use std::ops::Range;
 
 use foldspar_core::op::Attention;
 use foldspar_core::{DType, Result, View};
+use rows::{exponentiate, largest, softmax_grad};
 
 use crate::matmul::{Matrix, Number, Operand, Panels, Product};
 use crate::scratch::{Temporary, with_scratch};
-use crate::simd::line::{for_parts, sum_parts};
-use crate::simd::{Isa, MAX_LANES, Simd, math, with_simd};
+use crate::simd::line::for_parts;
+use crate::simd::{Isa, MAX_LANES, Simd, with_simd};
 use crate::spare::Scratch;
 use crate::{pool, work};
 
@@ -318,70 +321,5 @@ impl Problem {
             let to_queries = self.product([rows, width, keys], slopes, self.k.group(block), dq.rows(block));
             Product { scale, ..to_queries }.run_serial();
         }
-    }
-}
-
-/// The largest of the first `visible` scores of a row.
-#[inline(always)]
-unsafe fn largest<V: Simd>(row: *const f32, visible: usize) -> f32 {
-    let (mut largest, paired) = (V::splat(f32::NEG_INFINITY), visible - visible % (4 * V::LANES));
-    // SAFETY: the caller vouches for the row.
-    unsafe {
-        for start in (0..paired).step_by(4 * V::LANES) {
-            let at = row.add(start);
-            let low = V::load(at).max(V::load(at.add(V::LANES)));
-            largest = low.max(V::load(at.add(2 * V::LANES)).max(V::load(at.add(3 * V::LANES)))).max(largest);
-        }
-        for_parts!(V, visible - paired, |part| largest =
-            part.padded(part.load(row.add(paired)), f32::NEG_INFINITY).max(largest));
-    }
-    largest.greatest()
-}
-
-/// Turns the first `visible` scores of a row into their powers relative to the `largest`, and the rest of its `length`
-/// into zeros. It gives their sum. The row has room for whole vectors.
-#[inline(always)]
-unsafe fn exponentiate<V: Simd>(row: *mut f32, largest: f32, visible: usize, length: usize) -> f32 {
-    let (shift, mut total) = (V::splat(if largest == f32::NEG_INFINITY { 0.0 } else { largest }), V::zero());
-    let whole = visible.next_multiple_of(V::LANES);
-    // SAFETY: the caller vouches for the row.
-    unsafe {
-        for_parts!(V, visible, |part| {
-            let power = part.padded(math::exp_weight(part.load(row) - shift), 0.0);
-            power.store(row.add(part.start));
-            total = total + power;
-        });
-        if whole < length {
-            row.add(whole).write_bytes(0, length - whole);
-        }
-    }
-    total.sum()
-}
-
-/// Turns the gradient of a row of dropped `weights` into that of its scores, and applies the dropout to `weights`.
-#[inline(always)]
-unsafe fn softmax_grad<V: Simd>(
-    weights: *mut f32,
-    slopes: *mut f32,
-    length: usize,
-    dropout: Option<*mut f32>,
-) {
-    // SAFETY: the caller vouches for `length` elements of each row, and for whole vectors in the first two.
-    unsafe {
-        let [total] = sum_parts!(V, length, |part| {
-            let mut slope = part.load(slopes);
-            if let Some(factors) = dropout {
-                slope = slope * part.load(factors);
-                slope.store(slopes.add(part.start));
-            }
-            [slope * part.load(weights)]
-        });
-        for_parts!(V, length, |part| {
-            let weight = part.load(weights);
-            (weight * (part.load(slopes) - V::splat(total))).store(slopes.add(part.start));
-            if let Some(factors) = dropout {
-                (weight * part.load(factors)).store(weights.add(part.start));
-            }
-        });
     }
 }
