@@ -18,6 +18,8 @@ pub struct Attention {
     pub has_dropout: bool,
     /// Whether a query that sees no key gives NaN instead, as a plain softmax does. Only plans set it.
     pub is_nan_if_blind: bool,
+    /// Whether the mask is not added, but sets scores to minus infinity where it is not 0. Only plans set it.
+    pub is_mask_filling: bool,
 }
 
 impl Attention {

@@ -135,6 +135,11 @@ fn unary<'a>(op: Unary, x: Expr<'a>, y: Expr<'a>, t: Expr<'a>, complex: bool) ->
         Digamma => t * x.constant(1.0).polygamma(x),
         I0 => t * x.i1(),
         I1 => t * x.eq(0.0).select(0.5, x.i0() - y / x),
+        Silu => {
+            let gate = x.sigmoid();
+            t * gate * (1.0 + x * (1.0 - gate))
+        }
+        Hardswish => x.le(-3.0).select(0.0, x.ge(3.0).select(t, t * (x / 3.0 + 0.5))),
         Gelu => t * x.gelu_slope(),
         GeluSlope => t * (1.0 - 0.5 * x * x) * (-0.5 * x * x).exp() * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2),
         Conj => t.conj(),

@@ -124,7 +124,8 @@ impl<'a> Expr<'a> {
         round Round, sqrt Sqrt, exp Exp, exp2 Exp2, expm1 Expm1, log Log, log2 Log2, log10 Log10, log1p Log1p,
         sigmoid Sigmoid, sin Sin, cos Cos, tan Tan, asin Asin, acos Acos, atan Atan, sinh Sinh, cosh Cosh,
         tanh Tanh, asinh Asinh, acosh Acosh, atanh Atanh, erf Erf, erfc Erfc, erfinv Erfinv, lgamma Lgamma,
-        digamma Digamma, i0 I0, i1 I1, gelu Gelu, gelu_slope GeluSlope, conj Conj, real Real, imag Imag;
+        digamma Digamma, i0 I0, i1 I1, gelu Gelu, gelu_slope GeluSlope, silu Silu,
+        hardswish Hardswish, conj Conj, real Real, imag Imag;
         pow Pow, floor_div FloorDiv, remainder Remainder, fmod Fmod, max Max, min Min, atan2 Atan2, hypot Hypot,
         copy_sign CopySign, next_after NextAfter, polygamma Polygamma, bit_and BitAnd, bit_or BitOr,
         bit_xor BitXor, shift_left Shl, shift_right Shr, gcd Gcd, eq Eq, ne Ne, lt Lt, le Le, complex Complex

@@ -25,8 +25,8 @@ pub enum Unary {
     Sqrt, Exp, Exp2, Expm1, Log, Log2, Log10, Log1p, Sigmoid,
     Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh,
     Erf, Erfc, Erfinv, Lgamma, Digamma, I0, I1,
-    /// GELU and its derivative. As steps of their own, they take half the time of their formulas.
-    Gelu, GeluSlope,
+    /// Activations, and GELU's derivative. As steps of their own, they take half the time of their formulas or less.
+    Gelu, GeluSlope, Silu, Hardswish,
     /// These three treat a real number as a complex one with no imaginary part.
     Conj, Real, Imag,
 }
@@ -65,7 +65,9 @@ impl Unary {
             SignBit => kind != Kind::Complex,
             BitNot => kind == Kind::Integer,
             Relu | Floor | Ceil | Trunc | Round => matches!(kind, Kind::Integer | Kind::Float),
-            Erf | Erfc | Erfinv | Lgamma | Digamma | I0 | I1 | Gelu | GeluSlope => kind == Kind::Float,
+            Erf | Erfc | Erfinv | Lgamma | Digamma | I0 | I1 | Gelu | GeluSlope | Silu | Hardswish => {
+                kind == Kind::Float
+            }
             Sqrt | Exp | Exp2 | Expm1 | Log | Log2 | Log10 | Log1p | Sigmoid | Sin | Cos | Tan | Asin
             | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh => kind >= Kind::Float,
         }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use foldspar_core::op::Attention;
 use foldspar_core::{DType, Result, View};
-use rows::{exponentiate, largest, softmax_grad};
+use rows::{exponentiate, hide, largest, softmax_grad};
 
 use crate::matmul::{Matrix, Number, Operand, Panels, Product};
 use crate::scratch::{Temporary, with_scratch};
@@ -75,6 +75,7 @@ struct Problem {
     is_causal: bool,
     /// The weights of a query that sees no key.
     blind: f32,
+    is_mask_filling: bool,
     q: Heads,
     k: Heads,
     v: Heads,
@@ -155,6 +156,7 @@ impl Problem {
             scale: op.scale as f32,
             is_causal: op.is_causal,
             blind: if op.is_nan_if_blind { f32::NAN } else { 0.0 },
+            is_mask_filling: op.is_mask_filling,
             q: Heads::of(inputs[0]),
             k: Heads::of(inputs[1]),
             v: Heads::of(inputs[2]),
@@ -214,13 +216,17 @@ impl Problem {
         let (rows, scores) = (block.queries.len(), Matrix::row_major(scratch, self.pitch));
         let (sizes, queries) = ([rows, block.keys, self.widths[0]], Operand::Strided(self.q.rows(block)));
         let (product, mut numbers) = (Product::new(self.isa, sizes, queries, keys, scores), [0.0; MOST_ROWS]);
+        let mask = self.mask.map(|mask| mask.rows(block));
         let visible = |row: usize| self.visible(block.queries.start + row);
         // SAFETY: the scratch has a row for each query, and the mask's rows have no gaps.
         unsafe {
-            Product { scale: Some(self.scale), addend: self.mask.map(|mask| mask.rows(block)), ..product }
+            Product { scale: Some(self.scale), addend: mask.filter(|_| !self.is_mask_filling), ..product }
                 .run_serial();
             with_simd!(self.isa, V => {
                 for (row, number) in numbers[..rows].iter_mut().enumerate() {
+                    if let Some(mask) = mask.filter(|_| self.is_mask_filling) {
+                        hide::<V>(scores.at(row, 0), mask.at(row, 0), block.keys);
+                    }
                     *number = largest::<V>(scores.at(row, 0), visible(row));
                 }
                 for (row, number) in numbers[..rows].iter_mut().enumerate() {

@@ -3,6 +3,18 @@
 use crate::simd::line::{for_parts, sum_parts};
 use crate::simd::{Simd, math};
 
+/// Sets the scores of a row to minus infinity where `mask` is not 0.
+#[inline(always)]
+pub(super) unsafe fn hide<V: Simd>(row: *mut f32, mask: *const f32, length: usize) {
+    // SAFETY: the caller vouches for both rows.
+    unsafe {
+        for_parts!(V, length, |part| part.store(
+            row,
+            V::select(part.load(mask).eq(V::zero()), part.load(row), V::splat(f32::NEG_INFINITY))
+        ));
+    }
+}
+
 /// The largest of the first `visible` scores of a row.
 #[inline(always)]
 pub(super) unsafe fn largest<V: Simd>(row: *const f32, visible: usize) -> f32 {

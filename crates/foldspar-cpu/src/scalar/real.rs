@@ -39,6 +39,8 @@ pub(crate) fn unary(op: Unary, x: f64) -> f64 {
         Atanh => libm::atanh(x),
         Erf => libm::erf(x),
         Erfc => libm::erfc(x),
+        Silu => x / (1.0 + (-x).exp()),
+        Hardswish => x * (x + 3.0).clamp(0.0, 6.0) / 6.0,
         Gelu => x * normal_cdf(x),
         GeluSlope => normal_cdf(x) + x * (-0.5 * x * x).exp() / TAU.sqrt(),
         Erfinv => special::erfinv(x),

@@ -60,6 +60,12 @@ fn split_by_ln_2<V: Lanewise>(x: V) -> (V, V) {
     (rounded, n.mul_add(V::splat(-LN_2_PARTS[1]), n.mul_add(V::splat(-LN_2_PARTS[0]), x)))
 }
 
+/// `2^n`, given `n + ROUNDER` for `n` from -126 up to 128, which gives infinity.
+#[inline(always)]
+fn power_of_two<V: Lanewise>(rounded: V) -> V {
+    rounded.shl_bits(23).add_bits(V::splat(1.0))
+}
+
 /// `e^x`.
 #[inline(always)]
 pub fn exp<V: Lanewise>(x: V) -> V {
@@ -80,7 +86,7 @@ pub fn exp<V: Lanewise>(x: V) -> V {
 pub fn exp_weight<V: Lanewise>(x: V) -> V {
     let floor = V::splat(-80.0);
     let (rounded, r) = split_by_ln_2(floor.max(x));
-    V::select(x.lt(floor), V::zero(), exp_near_zero(r) * rounded.shl_bits(23).add_bits(V::splat(1.0)))
+    V::select(x.lt(floor), V::zero(), exp_near_zero(r) * power_of_two(rounded))
 }
 
 /// `2^x`.
@@ -120,6 +126,19 @@ pub fn tanh<V: Lanewise>(x: V) -> V {
 pub fn sigmoid<V: Lanewise>(x: V) -> V {
     let (one, small) = (V::splat(1.0), exp(x | V::splat(-0.0)));
     V::select(x.lt(V::zero()), small, one) / (one + small)
+}
+
+/// `x * sigmoid(x)`. Where `e^-x` all but overflows, it gives 0 for less than 1e-36.
+#[inline(always)]
+pub fn silu<V: Lanewise>(x: V) -> V {
+    let (rounded, r) = split_by_ln_2(clamp(V::zero() - x, -20.0, 88.5));
+    x / exp_near_zero(r).mul_add(power_of_two(rounded), V::splat(1.0))
+}
+
+/// `x * clamp(x / 6 + 1 / 2, 0, 1)`.
+#[inline(always)]
+pub fn hardswish<V: Lanewise>(x: V) -> V {
+    x * clamp((x + V::splat(3.0)) * V::splat(1.0 / 6.0), 0.0, 1.0)
 }
 
 /// The error function.

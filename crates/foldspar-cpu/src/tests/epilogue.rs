@@ -102,5 +102,11 @@ fn winograds_larger_tiles_stay_near_the_exact_sums() {
         let conv = any_conv(random, small_square, &[16, 27, 32, 70], 11_000_000);
         let result = random.pick(&[Role::Output, Role::Input]);
         check_conv(random, conv, result, 1e-5, case);
+
+        // Fewer channels than a vector holds, as in the first layer of a network.
+        let slide = |input| Slide { kernel: 3, padding: 1, ..Slide::identity(input) };
+        let slides = vec![slide(8), slide(96 + 4 * random.below(8))];
+        let conv = Conv { batch: 1, inputs: 3, outputs: 64, groups: 1, slides, channels_last: [true; 3] };
+        check_conv(random, conv, Role::Output, 1e-5, case);
     });
 }

@@ -170,3 +170,12 @@ fn casts_to_half_types_round_like_single_elements() {
         });
     }
 }
+
+#[test]
+fn activations_are_within_4_ulp_until_they_vanish() {
+    let ends = [f32::INFINITY, f32::NEG_INFINITY, f32::NAN, -1000.0, 1e30];
+    let inputs: Vec<f32> = (-8800..9000).map(|step| step as f32 / 100.0).chain(ends).collect();
+    assert_within_4_ulp(Step::Unary(Unary::Silu, 0), [&inputs; 2], |x, _| x / (1.0 + (-x).exp()));
+    let hardswish = |x: f64, _| x * (x + 3.0).clamp(0.0, 6.0) / 6.0;
+    assert_within_4_ulp(Step::Unary(Unary::Hardswish, 0), [&inputs; 2], hardswish);
+}

@@ -65,7 +65,14 @@ fn normalisations_and_their_gradients_match_their_formulas() {
 fn attention_and_its_gradient_match_their_formulas() {
     for_seeds(24, |random, case| {
         let [is_causal, has_mask, has_dropout] = [(); 3].map(|_| random.one_in(2));
-        let op = Attention { scale: 0.125, is_causal, has_mask, has_dropout, is_nan_if_blind: false };
+        let op = Attention {
+            scale: 0.125,
+            is_causal,
+            has_mask,
+            has_dropout,
+            is_nan_if_blind: false,
+            is_mask_filling: false,
+        };
         let [batch, groups, per_group, queries, keys, width, value_width] =
             [2, 2, 2, 140, 70, 20, 20].map(|most| 1 + random.below(most));
         let heads = groups * per_group;

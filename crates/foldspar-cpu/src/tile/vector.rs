@@ -53,6 +53,8 @@ pub(super) fn unary<V: Simd>(op: Unary) -> Option<Body> {
         Unary::Sigmoid => costly!(|x| math::sigmoid(x)),
         Unary::Tanh => costly!(|x| math::tanh(x)),
         Unary::Erf => costly!(|x| math::erf(x)),
+        Unary::Silu => costly!(|x| math::silu(x)),
+        Unary::Hardswish => cheap!(|x| math::hardswish(x)),
         Unary::Gelu => costly!(|x| math::gelu(x)),
         Unary::GeluSlope => costly!(|x| math::gelu_slope(x)),
         Unary::Sin => costly!(|x| math::sin(x)),

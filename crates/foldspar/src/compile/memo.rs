@@ -9,6 +9,7 @@ use foldspar_core::op::Op;
 use foldspar_core::{Layout, View};
 use smallvec::SmallVec;
 
+use super::graph::Node;
 use crate::Result;
 use crate::autograd::lock;
 use crate::dispatch::Outputs;
@@ -25,9 +26,9 @@ struct Known {
     outputs: Outputs,
 }
 
-/// What `compute` gives for `op` on `inputs`, or gave before.
+/// What `compute` gives for `node` on `inputs`, or gave before.
 pub(super) fn remembered(
-    op: &Op,
+    node: &Node,
     inputs: &[View<'_>],
     compute: impl FnOnce() -> Result<Outputs>,
 ) -> Result<Outputs> {
@@ -38,7 +39,17 @@ pub(super) fn remembered(
     let mut results = lock(&results);
     let operands: Operands =
         inputs.iter().map(|input| (input.storage.stamp(), input.layout.clone())).collect();
-    if let Some(known) = results.iter().find(|known| known.op == *op && known.operands == operands) {
+    // One op can copy into several layouts.
+    let lies_alike = |known: &Known| {
+        known
+            .outputs
+            .iter()
+            .map(|output| &output.data.layout)
+            .eq(node.outputs.iter().map(|output| &output.layout))
+    };
+    if let Some(known) =
+        results.iter().find(|known| known.op == node.op && known.operands == operands && lies_alike(known))
+    {
         return Ok(known.outputs.clone());
     }
     let outputs = compute()?;
@@ -46,6 +57,6 @@ pub(super) fn remembered(
     if results.len() == MAX_RESULTS {
         results.remove(0);
     }
-    results.push(Known { op: op.clone(), operands, outputs: outputs.clone() });
+    results.push(Known { op: node.op.clone(), operands, outputs: outputs.clone() });
     Ok(outputs)
 }

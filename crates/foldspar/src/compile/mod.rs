@@ -26,10 +26,11 @@ pub struct Compiled<'a, const INPUTS: usize, const OUTPUTS: usize> {
     cache: Cache,
 }
 
-/// Makes `function` faster, forward and backward, without changing its results.
+/// Makes `function` faster, forward and backward. Its results change only by rounding.
 ///
-/// The first call with new shapes runs `function` on placeholders and records the operations. Chains of elementwise
-/// ones are fused, work on weights is done once, and intermediate results get places in one reused block of memory.
+/// The first call with new shapes runs `function` on placeholders and records the operations. Elementwise ones are
+/// fused with each other and into products, work on weights is done once, and intermediate results get places in one
+/// reused block of memory.
 ///
 /// ```
 /// use foldspar::nn::Linear;

@@ -85,7 +85,7 @@ impl Plan {
                     .collect();
                 // SAFETY: the inputs are laid out as in the trace, by the caller's promise.
                 let compute = || unsafe { self.compute(node, &inputs, scratch, random) };
-                let own = if *is_steady { memo::remembered(&node.op, &inputs, compute) } else { compute() }?;
+                let own = if *is_steady { memo::remembered(node, &inputs, compute) } else { compute() }?;
                 drop(inputs);
                 drop(operands);
                 for (output, tensor) in self.own_outputs(node).zip(own) {

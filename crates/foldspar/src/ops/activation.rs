@@ -35,7 +35,8 @@ impl Tensor {
 
     /// `self * sigmoid(self)`.
     pub fn silu(&self) -> Result<Tensor> {
-        self.map("silu", Typing::Same, formula!(|x| x * x.sigmoid()), &[])
+        let program = if self.is_complex() { formula!(|x| x * x.sigmoid()) } else { formula!(|x| x.silu()) };
+        self.map("silu", Typing::Same, program, &[])
     }
 
     /// `self` where it is positive, and `self * negative_slope` elsewhere. PyTorch's default slope is 0.01.
@@ -109,7 +110,7 @@ impl Tensor {
 
     /// `self * hardsigmoid(self)`.
     pub fn hardswish(&self) -> Result<Tensor> {
-        self.activation("hardswish", formula!(|x| x * ramp(x)), &[])
+        self.activation("hardswish", formula!(|x| x.hardswish()), &[])
     }
 
     /// `log(1 + exp(self))`.

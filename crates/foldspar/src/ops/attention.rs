@@ -164,6 +164,7 @@ impl Call {
             has_mask: options.attn_mask.is_some(),
             has_dropout,
             is_nan_if_blind: false,
+            is_mask_filling: false,
         };
         Ok(Call { op, inputs, shape: [&batch[..], &[scores[0], v.size(-1)?]].concat().into() })
     }

@@ -137,6 +137,34 @@ fn bounds_in_a_product_pass_nan_on() -> Result<()> {
 }
 
 #[test]
+fn one_product_can_scale_or_shift_another() -> Result<()> {
+    let [first, second] = [(); 2].map(|()| Tensor::randn([12, 12]).unwrap());
+    for rows in [1, 3] {
+        let x = Tensor::randn([rows, 12])?;
+        steps(|[x]| x.matmul(&first).mul(x).add(x.matmul(&second)), [&x], "shift");
+        steps(|[x]| x.matmul(&first).mul(x.matmul(&second)).add(x), [&x], "scale");
+    }
+    Ok(())
+}
+
+#[test]
+fn copies_of_one_weight_keep_their_own_layouts() -> Result<()> {
+    let (weight, x) = (Param::new(Tensor::randn([2, 3])?), Tensor::randn([3, 2])?);
+    steps(|[x]| x.mul(weight.get().t().contiguous()).add(weight.get().t().copy()), [&x], "copies");
+    Ok(())
+}
+
+#[test]
+fn a_filled_mask_hides_scores_that_are_not_finite() -> Result<()> {
+    let (q, hidden) = (Tensor::randn([5, 8])?, Tensor::arange(0, 5, 1).eq(2)?);
+    let k = q.masked_fill(&hidden.unsqueeze(1)?, f64::NAN)?;
+    let attention =
+        |[q, k]: [&Tensor; 2]| q.matmul(&k.t()?).masked_fill(&hidden, f64::NEG_INFINITY).softmax(1).matmul(q);
+    assert!(steps(attention, [&q, &k], "NaN").contains(&ATTENTION));
+    Ok(())
+}
+
+#[test]
 fn attention_that_is_written_out_becomes_one_step() -> Result<()> {
     let [q, k, v] = [5, 7, 7].map(|length| Tensor::randn([2, length, 3, 8]).transpose(1, 2).unwrap());
     // The first query sees no key.

@@ -163,7 +163,11 @@ impl<'a, M: Method> Winograd<'a, M> {
         let (shape, tiles) = (&pass.problem.filters.shape, pass.grid.positions());
         Winograd {
             pass,
-            source: Points::apart(M::POINTS, tiles, pixel_stride::<f32>(shape.channels)),
+            source: Points::apart(
+                M::POINTS,
+                tiles,
+                pixel_stride::<f32>(shape.channels.next_multiple_of(shape.lanes)),
+            ),
             target: Points::apart(M::POINTS, tiles, shape.width),
             filters: Points::new(M::POINTS, shape.channels, shape.width, 0),
             channels: (0..shape.channels as isize).collect(),

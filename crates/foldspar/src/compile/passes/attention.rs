@@ -3,7 +3,7 @@
 use foldspar_core::formula;
 use foldspar_core::op::{Attention, Binary, Map, Op, Reduction, Step};
 
-use super::{Operand, bind, operands};
+use super::{Operand, operands};
 use crate::compile::graph::{Buffer, Graph, Node, Value};
 use crate::{DType, Shape, Tensor};
 
@@ -43,7 +43,7 @@ impl Found {
         let shape = self.factors[0].layout.shape.with(3, self.factors[2].layout.shape[3]);
         let mask = self.mask.map(|mask| match mask {
             Mask::Added(terms) => terms,
-            Mask::Hiding(hides) => additive(graph, hides),
+            Mask::Hiding(hides) => as_floats(graph, hides),
         });
         let inputs = self.factors.into_iter().chain(mask).collect();
         let output = graph.add_node("scaled_dot_product_attention", Op::Attention(self.op), inputs);
@@ -52,14 +52,13 @@ impl Found {
     }
 }
 
-/// The terms that hide the scores where `hides` is true. They are computed once along dimensions that repeat.
-fn additive(graph: &mut Graph<'_>, hides: Value) -> Value {
+/// `hides` in f32, computed once along dimensions that repeat.
+fn as_floats(graph: &mut Graph<'_>, hides: Value) -> Value {
     let repeated = (0..4).filter(|&axis| hides.layout.strides[axis] == 0);
     let layout = repeated.fold(hides.layout.clone(), |layout, axis| layout.slice(axis, 0, 1, 1));
-    let program = formula!(|hides| hides.select(f64::NEG_INFINITY, 0.0));
-    let mut map = Map { program, compute: DType::F32, output: DType::F32, scalars: Default::default() };
-    let inputs = bind(&mut map, [Operand::Tensor(Value { layout, ..hides })]);
-    let terms = graph.add_node("masked_fill", Op::Map(map), inputs);
+    let program = formula!(|hides| hides);
+    let map = Map { program, compute: DType::F32, output: DType::F32, scalars: Default::default() };
+    let terms = graph.add_node("masked_fill", Op::Map(map), vec![Value { layout, ..hides }]);
     Value { layout: terms.layout.expand(&hides.layout.shape).expect("only sizes of 1 differ"), ..terms }
 }
 
@@ -129,8 +128,14 @@ impl Search<'_> {
         let [q, k] = [stacked(q)?, stacked(k)?].map(|factor| self.origin(factor, &mut scale));
         let k = Value { layout: k.layout.permute(&[0, 1, 3, 2]), ..k };
         let has_mask = mask.is_some();
-        let op =
-            Attention { scale, is_causal: false, has_mask, has_dropout: false, is_nan_if_blind: !is_guarded };
+        let op = Attention {
+            scale,
+            is_causal: false,
+            has_mask,
+            has_dropout: false,
+            is_nan_if_blind: !is_guarded,
+            is_mask_filling: matches!(mask, Some(Mask::Hiding(_))),
+        };
         Some(Found { op, factors: [q, k, stacked(v)?], mask })
     }
 

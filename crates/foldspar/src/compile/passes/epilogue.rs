@@ -18,9 +18,17 @@ pub(super) fn fuse(graph: &mut Graph<'_>) {
             continue;
         };
         // A product moves to the place of its only reader, where the other operands exist.
-        let mut products = Vec::new();
+        let mut products = Vec::<Product>::new();
         for input in node.inputs.iter().filter(|input| readers[input.buffer] == [at] && !steady[input.buffer])
         {
+            // One that has become the scale or the shift of another must come before that.
+            if products
+                .iter()
+                .flat_map(|product| &product.node.inputs)
+                .any(|read| read.buffer == input.buffer)
+            {
+                continue;
+            }
             let Some(writer) = writers[input.buffer].map(|writer: usize| &mut nodes[writer]) else {
                 continue;
             };
