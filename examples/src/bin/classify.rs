@@ -13,7 +13,7 @@ use image::{DynamicImage, ImageDecoder, ImageReader};
 
 /// The model was evaluated on the central `SIDE` pixels of photos whose shorter side was `SCALED`.
 const SIDE: u32 = 224;
-const SCALED: u32 = 235;
+const SCALED: u64 = 235;
 
 /// Prints the five likeliest things in a photo
 #[derive(Parser)]
@@ -52,8 +52,12 @@ fn upright(path: &Path) -> Outcome<DynamicImage> {
 
 /// The middle of `photo` as `[1, 3, SIDE, SIDE]`, from 0 to 1.
 fn centre(photo: &DynamicImage) -> Result<Tensor> {
-    let (margin, side) = ((SCALED - SIDE).div_ceil(2), SIDE as usize);
-    let square = photo.resize_to_fill(SCALED, SCALED, FilterType::CatmullRom);
-    let bytes = square.crop_imm(margin, margin, SIDE, SIDE).into_rgb8().into_raw();
-    Tensor::from_vec([1, side, side, 3], bytes).permute([0, 3, 1, 2]).div(255)
+    let shorter = u64::from(photo.width().min(photo.height()).max(1));
+    let [width, height] =
+        [photo.width(), photo.height()].map(|side| (u64::from(side) * SCALED / shorter) as u32);
+    // It rounds as torchvision does. One pixel's shift can change the shares by much.
+    let margin = |side: u32| (f64::from(side.saturating_sub(SIDE)) / 2.0).round_ties_even() as u32;
+    let scaled = photo.resize_exact(width, height, FilterType::CatmullRom);
+    let bytes = scaled.crop_imm(margin(width), margin(height), SIDE, SIDE).into_rgb8().into_raw();
+    Tensor::from_vec([1, SIDE as usize, SIDE as usize, 3], bytes).permute([0, 3, 1, 2]).div(255)
 }

@@ -110,7 +110,7 @@ def distance(got: Tensor, want: Tensor) -> float:
 def fault(command: Path, folder: Path, inputs: Path) -> str | None:
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch) / "out.safetensors"
-        arguments: list[str | Path] = [command, "run", folder / "model.pt2", "--input", inputs, "--output", output]
+        arguments: list[str | Path] = [command, "run", folder / "model.pt2", "-i", inputs, "-o", output]
         ran = subprocess.run(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
         if ran.returncode or ran.stderr:
             return ran.stderr.strip() or f"exit status {ran.returncode}"
