@@ -5,7 +5,7 @@
 //! and `G`. The sum over channels, or over tiles, is one matrix product for each point. The matrices hold only 0, ±1
 //! and ±½, so the result is about as accurate as a direct sum, and exact for small integers.
 //!
-//! A fused convolution may take tiles of 4×4, from 36 multiplications in place of 144, which round a few times more.
+//! A fused convolution of few channels may take tiles of 4×4, from 36 multiplications in place of 144, which are not exact.
 
 mod matrices;
 mod transform;
@@ -28,6 +28,10 @@ use crate::work;
 /// What the transforms cost for each point and channel, in multiply-adds.
 const TRANSFORM_COST: f64 = 7.0;
 
+/// The rounding of 4×4 tiles grows with the number of channels summed. Up to this many it is near that of a direct sum.
+/// With 256, it doubles the error of a ResNet-101, for a gain of a few percent.
+const MOST_WIDE_CHANNELS: usize = 32;
+
 /// Computes the pass, unless a direct sum would be faster, and says whether it has. A result that is not finite does
 /// not count, since the method's differences turn an infinity into NaN.
 ///
@@ -41,9 +45,10 @@ pub(super) unsafe fn attempt(conv: &Conv, problem: Problem<'_, f32>) -> Result<b
     if !(is_square(3) || is_square(5)) {
         return Ok(false);
     }
+    let may_be_wide = problem.epilogue.is_some() && problem.filters.shape.channels <= MOST_WIDE_CHANNELS;
     let methods: [(bool, f64, Run); 3] = [
         (is_square(3), cost::<Three>(&problem), run::<Three>),
-        (is_square(3) && problem.epilogue.is_some(), cost::<Wide>(&problem), run::<Wide>),
+        (is_square(3) && may_be_wide, cost::<Wide>(&problem), run::<Wide>),
         (is_square(5), cost::<Five>(&problem), run::<Five>),
     ];
     match methods.into_iter().filter(|method| method.0).min_by(|a, b| a.1.total_cmp(&b.1)) {
@@ -77,9 +82,8 @@ fn cost<M: Method>(problem: &Problem<'_, f32>) -> f64 {
     let ([images, _, rows, columns], shape) = (problem.positions(), &problem.filters.shape);
     let tiles = (images * rows.div_ceil(M::TILE) * columns.div_ceil(M::TILE)) as f64;
     let transforms = TRANSFORM_COST / shape.channels as f64 + TRANSFORM_COST / shape.columns as f64;
-    // With few tiles, the time goes to the larger weights. Those of the largest tiles would take too much memory.
-    let is_bulky = M::TILE > 2 && shape.channels.saturating_mul(shape.columns) > 1 << 16;
-    if tiles < 16.0 || is_bulky {
+    // With few tiles, the time goes to the larger weights.
+    if tiles < 16.0 {
         return f64::INFINITY;
     }
     (tiles + 4.0 + fetch_cost(problem, M::POINTS)) * M::POINTS as f64 * (1.0 + transforms)
