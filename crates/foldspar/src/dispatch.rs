@@ -258,6 +258,7 @@ pub(crate) unsafe fn run(
     inputs: &[View<'_>],
     outputs: &[View<'_>],
 ) -> Result<()> {
+    crate::bindings::check_interrupt(name)?;
     let began = profile::begin();
     // SAFETY: the caller's promise.
     let outcome = unsafe { Cpu.run(op, inputs, outputs) };
@@ -277,9 +278,7 @@ impl Tensor {
     fn is_writable(&mut self, name: &str) -> Result<bool> {
         let overlaps = self.data.layout.may_overlap();
         let allowed = match self.data.storage.access() {
-            Access::Private => {
-                Arc::get_mut(&mut self.data).is_some_and(|data| Arc::get_mut(&mut data.storage).is_some())
-            }
+            Access::Private => self.is_sole_user(),
             Access::ReadOnly | Access::Placeholder => false,
             Access::Exposed if overlaps => {
                 let cause = "several elements of the target share one address in external memory";

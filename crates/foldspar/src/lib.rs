@@ -23,9 +23,12 @@ mod options;
 
 pub mod aten;
 pub mod autograd;
+#[doc(hidden)]
+pub mod bindings;
 mod compile;
 pub mod data;
 mod dispatch;
+pub mod dlpack;
 pub mod fold;
 pub mod io;
 pub mod memory;

@@ -26,7 +26,7 @@
 
 mod args;
 mod handle;
-mod operator;
+pub(crate) mod operator;
 mod table;
 mod value;
 

@@ -33,7 +33,7 @@ const IRREGULAR: &[(&str, &str)] = &[
 
 /// An operator that can be called.
 #[derive(Clone)]
-pub(crate) struct Operator {
+pub struct Operator {
     name: Arc<str>,
     form: Form,
 }
@@ -51,7 +51,7 @@ enum Form {
 }
 
 /// The operator of a full name such as `aten.add.Tensor`, `aten.relu.default` or `mylib.op.default`.
-pub(crate) fn lookup(name: &str) -> Option<Operator> {
+pub fn lookup(name: &str) -> Option<Operator> {
     let registered = REGISTERED.read().unwrap_or_else(PoisonError::into_inner).get(name).cloned();
     let form = registered.map(Form::Registered).or_else(|| built_in(name))?;
     Some(Operator { name: name.into(), form })
@@ -115,7 +115,7 @@ pub fn register(name: &str, function: impl Fn(&Args) -> Result<Value> + Send + S
 
 impl Operator {
     /// Calls it with arguments named as in its schema. Several results come as a list.
-    pub(crate) fn call(&self, args: &[(&str, Value)]) -> Result<Value> {
+    pub fn call(&self, args: &[(&str, Value)]) -> Result<Value> {
         let args = Args { op: &self.name, values: args };
         let result = match &self.form {
             Form::Plain(row) => row.call(&args),
@@ -150,6 +150,17 @@ impl Operator {
         self.row()?.parameters().nth(position)
     }
 
+    /// Whether it has a parameter `name`. One that a user added has them all.
+    pub fn takes(&self, name: &str) -> bool {
+        let (row, added) = match self.form {
+            Form::Plain(row) | Form::Copying(row) => (row, None),
+            Form::InPlace(row) => (row, Some("self")),
+            Form::Out(row) => (row, Some("out")),
+            Form::Registered(_) => return true,
+        };
+        row.parameters().chain(added).any(|known| known == name)
+    }
+
     /// Whether it must read tensor values, and so cannot be traced.
     pub(crate) fn reads_values(&self) -> bool {
         self.row().is_some_and(Row::reads_values)
@@ -166,7 +177,9 @@ fn in_place(row: &Row, args: &Args) -> Result<Value> {
     if result.aliases(&target) {
         target.rebind(&result);
     } else {
-        target.set(&narrowed(args.op, result.get()?, target.get()?.dtype())?)?;
+        // A tensor read from the target must be gone by the write, which would otherwise copy the whole base.
+        let dtype = target.get()?.dtype();
+        target.set(&narrowed(args.op, result.get()?, dtype)?)?;
     }
     Ok(target.into())
 }

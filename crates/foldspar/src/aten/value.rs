@@ -97,11 +97,12 @@ pub(super) trait Output {
 
 impl Output for Tensor {
     /// A method may hand back its input, or a strided view of it. An operator's result is a tensor of its own:
-    /// it has no gaps, repeats or reversed dimensions, and can be written to.
+    /// it has no gaps, repeats, reversed dimensions or pending conjugation, and can be written to.
     fn value(self) -> Result<Value> {
         let tensor = if crate::autograd::is_grad_enabled() { self } else { self.detach() };
         let is_borrowed = tensor.is_exposed() || tensor.requires_grad() && tensor.is_leaf();
-        Ok(if is_borrowed || !tensor.data.layout.is_dense() { tensor.copy()? } else { tensor }.into())
+        let is_plain = tensor.data.layout.is_dense() && !tensor.is_conj();
+        Ok(if is_borrowed || !is_plain { tensor.copy()? } else { tensor }.into())
     }
 }
 

@@ -23,7 +23,7 @@ mod engine;
 mod function;
 mod graph;
 pub(crate) mod methods;
-mod mode;
+pub(crate) mod mode;
 mod rules;
 mod sum;
 
@@ -81,6 +81,17 @@ pub fn grad(output: &Tensor, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
 
 /// [`grad`], with options.
 pub fn grad_with(output: &Tensor, inputs: &[&Tensor], options: GradOptions) -> Result<Vec<Tensor>> {
+    let found = grad_if_used(output, inputs, options)?;
+    found.into_iter().zip(inputs).map(|(grad, input)| grad.map_or_else(|| input.zeros_like(), Ok)).collect()
+}
+
+/// [`grad_with`], with `None` for an input that `output` does not depend on.
+#[doc(hidden)]
+pub fn grad_if_used(
+    output: &Tensor,
+    inputs: &[&Tensor],
+    options: GradOptions,
+) -> Result<Vec<Option<Tensor>>> {
     let edge = |(at, input): (usize, &&Tensor)| {
         input.edge.clone().ok_or_else(|| {
             Error::gradient(
@@ -92,6 +103,5 @@ pub fn grad_with(output: &Tensor, inputs: &[&Tensor], options: GradOptions) -> R
     let edges: Vec<Edge> = inputs.iter().enumerate().map(edge).collect::<Result<_>>()?;
     let (root, seed) = options.start("grad", output)?;
     let retain = options.retain_graph || options.create_graph;
-    let found = with_grad_enabled(options.create_graph, || Pass::to_edges(root, seed, retain, &edges))?;
-    found.into_iter().zip(inputs).map(|(grad, input)| grad.map_or_else(|| input.zeros_like(), Ok)).collect()
+    with_grad_enabled(options.create_graph, || Pass::to_edges(root, seed, retain, &edges))
 }

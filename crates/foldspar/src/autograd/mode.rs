@@ -12,6 +12,11 @@ pub fn is_grad_enabled() -> bool {
     ENABLED.get()
 }
 
+/// Turns recording on or off on this thread, for a language whose scopes are not closures.
+pub fn set_grad_enabled(enabled: bool) {
+    ENABLED.set(enabled);
+}
+
 /// Runs `work` with recording off on this thread, so that its results require no gradient.
 pub fn no_grad<T>(work: impl FnOnce() -> T) -> T {
     with_grad_enabled(false, work)

@@ -36,7 +36,7 @@
 mod arg;
 mod run;
 mod schedule;
-mod scheduler;
+pub(crate) mod scheduler;
 mod values;
 
 use std::hash::BuildHasher;

@@ -9,7 +9,7 @@ use std::collections::BinaryHeap;
 
 /// Calls, and what each must wait for. They are numbered from 0 in the order added.
 #[derive(Default)]
-pub(super) struct Graph {
+pub struct Graph {
     ops: Vec<usize>,
     groups: Vec<usize>,
     /// `(earlier, later)`, in rising order of `later`.

@@ -103,6 +103,12 @@ impl Tensor {
 
 /// `value`, if an element of `dtype` can hold it. As in PyTorch, u8 takes small negative numbers too.
 pub(crate) fn fitting(value: Scalar, dtype: DType) -> Result<Scalar> {
+    if matches!(value, Scalar::Complex(number) if number.im != 0.0)
+        && !dtype.is_complex()
+        && dtype != DType::Bool
+    {
+        return Err(Error::value("full", format!("{value} does not fit in {dtype}; use a complex type")));
+    }
     let (low, high) = match dtype {
         DType::U8 => (-255.0, 255.0),
         DType::I8 => (i8::MIN.into(), i8::MAX.into()),

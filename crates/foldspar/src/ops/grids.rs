@@ -39,6 +39,8 @@ impl Tensor {
         steps: usize,
         options: impl Into<TensorOptions>,
     ) -> Result<Tensor> {
+        let options = options.into().or_dtype(DType::F32);
+        let [start, end] = ends([start, end], &options);
         let last = steps.saturating_sub(1).max(1) as f64;
         // Each half is measured from its own end, so that both ends are exact.
         let program = formula!(|at, start, end, last, step| {
@@ -52,7 +54,7 @@ impl Tensor {
                 program,
                 &operands,
             )?;
-            points.to(options.into().or_dtype(DType::F32))
+            points.to(options)
         })
     }
 
@@ -70,8 +72,10 @@ impl Tensor {
         options: impl Into<TensorOptions>,
     ) -> Result<Tensor> {
         named("logspace", || {
+            let options = options.into().or_dtype(DType::F32);
+            let [start, end] = ends([start, end], &options);
             let exponents = Tensor::linspace_with(start, end, steps, DType::F64)?;
-            Tensor::full_with([], base, DType::F64)?.pow(exponents)?.to(options.into().or_dtype(DType::F32))
+            Tensor::full_with([], base, DType::F64)?.pow(exponents)?.to(options)
         })
     }
 
@@ -98,4 +102,9 @@ impl Tensor {
             .map(|(axis, vector)| vector.reshape(ones.with(axis, grid[axis]))?.expand(&grid))
             .collect()
     }
+}
+
+/// PyTorch spaces integers between whole ends.
+fn ends(ends: [f64; 2], options: &TensorOptions) -> [f64; 2] {
+    if options.dtype.is_some_and(DType::is_integer) { ends.map(f64::trunc) } else { ends }
 }

@@ -5,6 +5,7 @@ use foldspar_macros::chain;
 
 use super::write::Write;
 use super::{TensorIndex, named};
+use crate::tensor::Arg;
 use crate::{DType, Error, Operand, Result, Scalar, Tensor};
 
 /// How [`Tensor::scatter_reduce`] and [`Tensor::index_reduce`] combine the values that meet.
@@ -85,13 +86,20 @@ impl Tensor {
     pub fn index_fill(&self, dim: isize, index: &Tensor, value: impl Operand) -> Result<Tensor> {
         let vector = self.at_least_1d()?;
         let entries = vector.entries_at("index_fill", dim, index.as_index("index_fill")?.into())?;
+        if let Arg::Tensor(value) = value.arg()?
+            && value.requires_grad()
+        {
+            // A position that is listed twice must give `value` its gradient once.
+            let nowhere = Tensor::zeros_with(self.shape(), (DType::Bool, self.device()));
+            return named("index_fill", || self.masked_fill(&nowhere?.index_fill(dim, index, true)?, value));
+        }
         vector.put("index_fill", &entries, &value, Combine::Replace)?.reshape(self.shape())
     }
 
     /// [`Tensor::index_fill`] in place.
     pub fn index_fill_(&mut self, dim: isize, index: &Tensor, value: impl Operand) -> Result<()> {
         const NAME: &str = "index_fill_";
-        if self.dim() == 0 {
+        if self.dim() == 0 || matches!(value.arg()?, Arg::Tensor(value) if value.requires_grad()) {
             return named(NAME, || self.copy_(self.index_fill(dim, index, value)));
         }
         let entries = self.entries_at(NAME, dim, index.as_index(NAME)?.into())?;

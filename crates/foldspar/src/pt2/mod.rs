@@ -20,6 +20,7 @@ mod arithmetic;
 mod build;
 mod cuts;
 mod expression;
+pub(crate) mod fragment;
 mod frame;
 mod graph;
 mod higher_order;

@@ -81,7 +81,7 @@ impl Blob {
         Blob { access: Access::ReadOnly, ..self }
     }
 
-    fn into_storage(self) -> Result<Arc<Storage>> {
+    pub(crate) fn into_storage(self) -> Result<Arc<Storage>> {
         let Blob { memory, len, dtype, access } = self;
         if len > 0 && memory.size() == 0 {
             return Err(Error::value(
@@ -200,6 +200,30 @@ impl Tensor {
             *stride = (*stride).clamp(-(len as isize), len as isize);
         }
         Ok(Tensor::from_storage(storage, layout, dtype))
+    }
+
+    /// Whether no other tensor uses this one's storage.
+    #[inline]
+    pub(crate) fn is_sole_user(&mut self) -> bool {
+        Arc::get_mut(&mut self.data).is_some_and(|data| Arc::get_mut(&mut data.storage).is_some())
+    }
+
+    /// Opens this tensor's memory to outsiders. If it is shared or read-only, the tensor first moves to a copy.
+    pub(crate) fn expose(&mut self) -> Result<()> {
+        if self.is_exposed() {
+            return Ok(());
+        }
+        if self.data.storage.access() != Access::Private || !self.is_sole_user() {
+            self.data = self.detach().copy()?.data;
+        }
+        let (owner, device) = (self.data.storage.clone(), self.device());
+        owner.forget_packed();
+        let (first, len) = (NonNull::new(owner.memory().as_ptr()), owner.memory().size());
+        let first = first.expect("memory has an address, even if it is empty");
+        // SAFETY: the deleter owns the bytes.
+        let memory = unsafe { Memory::foreign(device, first, len, Box::new(move || drop(owner))) };
+        Arc::make_mut(&mut self.data).storage = Arc::new(Storage::new(memory, Access::Exposed));
+        Ok(())
     }
 
     /// This tensor, copied if it is in exposed memory. An operation that promises a new tensor ends with this

@@ -267,3 +267,18 @@ for kind, hidden in (None, None), (0, torch.ones(3, 3).bool().triu(1)), (1, padd
     add(
         "_transformer_encoder_layer_fwd", tokens, *attention, kind == 0, kind == 1, 1e-5, *layer, hidden, kind
     )
+
+flash, heads = (
+    "_scaled_dot_product_flash_attention_for_cpu",
+    (rand(1, 2, 2, 2), rand(1, 1, 3, 2), rand(1, 1, 3, 2)),
+)
+# As the recorder will round them.
+heads = tuple(head.round(decimals=2) for head in heads)
+for is_causal, mask in (True, None), (False, torch.tensor([[0, -torch.inf, 1], [-torch.inf] * 3])):
+    add(flash, *heads, 0.0, is_causal, attn_mask=mask)
+    results = operator(flash)(*heads, 0.0, is_causal, attn_mask=mask)
+    add(f"{flash}_backward", rand(1, 2, 2, 2), *heads, *results, 0.0, is_causal, attn_mask=mask)
+add("normal.float_float", 2.0, 0.0, [3])
+add("logit", x.sigmoid(), 0.6)
+add("addmm", waves[:, :2], waves, waves.T, beta=1 + 2j, alpha=3j)
+add("linspace logspace", 2.7, 0.5, 6, dtype=torch.int64)

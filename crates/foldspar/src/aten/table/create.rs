@@ -3,7 +3,7 @@
 use foldspar_core::Layout;
 
 use super::*;
-use crate::aten::handle::{inverse, laid_out_like};
+use crate::aten::handle::{inverse, laid_out_like, told_apart};
 
 table! {
     // Memory that PyTorch leaves unspecified is zeros, so that a model's answers never vary.
@@ -44,9 +44,9 @@ table! {
 
     // A result never aliases an input, so none of these needs to copy for that.
     "clone" (this, memory_format: Option<MemoryFormat>) =>
-        this.to(TensorOptions { memory_format, ..TensorOptions::new() });
+        told_apart("copy", this.to(TensorOptions { memory_format, ..TensorOptions::new() })?, &this);
     "_to_copy" (this, non_blocking: bool = false; ..options) =>
-        this.to(TensorOptions { non_blocking, ..options });
+        told_apart("to", this.to(TensorOptions { non_blocking, ..options })?, &this);
     "copy" (this, src: Term, _non_blocking: Value) => filled(&this, src);
     "fill.Scalar fill.Tensor" (this, value: Term) => filled(&this, value);
     "zero" (this) => filled(&this, Term::Number(0.into()));
@@ -68,6 +68,8 @@ table! {
     "exponential" (this, lambd: f64 = 1.0, _generator: Value) => drawn(&this, |x| x.exponential_(lambd));
     "normal_functional" (this, mean: f64 = 0.0, std: f64 = 1.0, _generator: Value) =>
         drawn(&this, |x| x.normal_(mean, std));
+    "normal.float_float" (mean: f64, std: f64, size: Shape, _generator: Value; ..options) =>
+        drawn(&Tensor::zeros_with(size, options)?, |x| x.normal_(mean, std));
     "normal.Tensor_float" (mean, std: f64 = 1.0, _generator: Value) => mean.normal(std);
     "dropout" (input: Handle, p: f64, train: bool) => dropped(input, p, train, usize::MAX);
     "feature_dropout" (input: Handle, p: f64, train: bool) => dropped(input, p, train, 2);

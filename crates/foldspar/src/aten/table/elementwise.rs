@@ -60,6 +60,8 @@ table! {
     "bitwise_not" (this) => this.bitwise_not();
     "round.decimals" (this, decimals: i64) => this.round_with(decimals.clamp(-999, 999) as i32);
     "logit special_logit" (this, eps: Option<f64>) => match eps {
+        // The bounds cross, and PyTorch tries the lower one first.
+        Some(eps) if eps > 0.5 => this.clamp_max(1.0 - eps).masked_fill(&this.lt(eps)?, eps).logit(),
         Some(eps) => this.clamp(eps, 1.0 - eps).logit(),
         None => this.logit(),
     };
@@ -142,7 +144,11 @@ table! {
         this.isclose_with(other, CloseOptions { rtol, atol, equal_nan });
     "where.self where.Scalar where.ScalarSelf where.ScalarOther" (condition, this: Term, other: Term) =>
         condition.where_cond(this, other);
-    "masked_fill.Scalar masked_fill.Tensor" (this, mask, value: Term) => this.masked_fill(&mask, value);
+    "masked_fill.Scalar masked_fill.Tensor" (this, mask, value: Term) => match &value {
+        Term::Tensor(many) if many.dim() > 0 =>
+            refuse(format!("argument `value`: got shape {}; it must be 0-dim", many.shape())),
+        _ => this.masked_fill(&mask, value),
+    };
     "clamp_min clamp_min.Tensor" (this, min: Term) => this.clamp_min(min);
     "clamp_max clamp_max.Tensor" (this, max: Term) => this.clamp_max(max);
     "clamp clamp.Tensor clip clip.Tensor" (this, min: Option<Term>, max: Option<Term>) => match (min, max) {

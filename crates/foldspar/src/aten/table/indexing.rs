@@ -16,7 +16,7 @@ table! {
 
     "flip" (this, dims: Dims) => this.flip(dims);
     "fliplr" (this) => this.flip(1);
-    "flipud" (this) => this.flip(0);
+    "flipud" (this) => this.size(0).and_then(|_| this.flip(0));
     "roll" (this, shifts: Dims, dims: Dims = vec![]) => this.roll(shifts, dims);
     "rot90" (this, k: isize = 1, dims: Dims = vec![0, 1]) => match dims[..] {
         [from, to] => this.rot90(k, [from, to]),

@@ -53,6 +53,7 @@ macro_rules! table {
     };
 }
 
+mod attention;
 mod backward;
 mod create;
 mod elementwise;
@@ -70,6 +71,7 @@ mod views;
 
 pub(super) fn rows() -> impl Iterator<Item = &'static Row> {
     [
+        attention::ROWS,
         backward::ROWS,
         create::ROWS,
         elementwise::ROWS,

@@ -13,18 +13,19 @@ table! {
     "outer ger" (this, vec2) => this.outer(&vec2);
     "kron" (this, other) => this.kron(&other);
     "linear" (input, weight, bias: Option<Tensor>) => input.linear(&weight, bias.as_ref());
-    "addmm" (this, mat1, mat2, beta: f64 = 1.0, alpha: f64 = 1.0) =>
-        this.addmm_with(&mat1, &mat2, AddmmOptions { beta, alpha });
-    "baddbmm" (this, batch1, batch2, beta: f64 = 1.0, alpha: f64 = 1.0) =>
-        this.baddbmm_with(&batch1, &batch2, AddmmOptions { beta, alpha });
-    "addbmm" (this, batch1, batch2, beta: f64 = 1.0, alpha: f64 = 1.0) => {
+    "addmm" (this, mat1, mat2, beta: Factor, alpha: Factor) =>
+        weighted(beta, alpha, |options| this.addmm_with(&mat1, &mat2, options));
+    "baddbmm" (this, batch1, batch2, beta: Factor, alpha: Factor) =>
+        weighted(beta, alpha, |options| this.baddbmm_with(&batch1, &batch2, options));
+    "addbmm" (this, batch1, batch2, beta: Factor, alpha: Factor) => {
         let (rows, columns) = (batch1.transpose(0, 1).flatten(1, 2)?, batch2.flatten(0, 1)?);
-        this.addmm_with(&rows, &columns, AddmmOptions { beta, alpha })
+        weighted(beta, alpha, |options| this.addmm_with(&rows, &columns, options))
     };
-    "addmv" (this, mat, vec, beta: f64 = 1.0, alpha: f64 = 1.0) =>
-        this.unsqueeze(-1).addmm_with(&mat, &vec.unsqueeze(1)?, AddmmOptions { beta, alpha }).squeeze_dim(1);
-    "addr" (this, vec1, vec2, beta: f64 = 1.0, alpha: f64 = 1.0) =>
-        this.addmm_with(&vec1.unsqueeze(1)?, &vec2.unsqueeze(0)?, AddmmOptions { beta, alpha });
+    "addmv" (this, mat, vec, beta: Factor, alpha: Factor) => weighted(beta, alpha, |options| {
+        this.unsqueeze(-1).addmm_with(&mat, &vec.unsqueeze(1)?, options).squeeze_dim(1)
+    });
+    "addr" (this, vec1, vec2, beta: Factor, alpha: Factor) =>
+        weighted(beta, alpha, |options| this.addmm_with(&vec1.unsqueeze(1)?, &vec2.unsqueeze(0)?, options));
     "bilinear" (input1, input2, weight, bias: Option<Tensor>) => {
         let product = Tensor::einsum("...i,oij,...j->...o", &[input1, weight, input2])?;
         bias.iter().try_fold(product, |sum, bias| sum.add(bias))
@@ -52,4 +53,26 @@ table! {
         let distances = x1.pairwise_distance(&x2, p, eps)?;
         if keepdim && x1.dim().max(x2.dim()) > 0 { distances.unsqueeze(-1)? } else { distances }
     };
+}
+
+type Factor = Option<Scalar>;
+
+/// `sum` with these factors. It takes real ones only, so complex ones are applied to its two terms.
+fn weighted(beta: Factor, alpha: Factor, sum: impl Fn(AddmmOptions) -> Result<Tensor>) -> Result<Tensor> {
+    let [beta, alpha] = [beta, alpha].map(|factor| factor.map_or(1.0.into(), Scalar::to::<crate::Complex64>));
+    if beta.im == 0.0 && alpha.im == 0.0 {
+        return sum(AddmmOptions { beta: beta.re, alpha: alpha.re });
+    }
+    let product = sum(AddmmOptions { beta: 0.0, alpha: 1.0 })?;
+    if !product.is_complex() {
+        return refuse(format!(
+            "got the factors {beta} and {alpha}; for {} they must be real",
+            product.dtype()
+        ));
+    }
+    if beta == 0.0.into() {
+        product.mul(alpha)
+    } else {
+        product.mul(alpha).add_scaled(sum(AddmmOptions { beta: 1.0, alpha: 0.0 }), beta)
+    }
 }

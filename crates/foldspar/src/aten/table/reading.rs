@@ -50,12 +50,15 @@ table! {
         mean.beside(&std).normal(std);
     "multinomial" (this, num_samples: usize, replacement: bool = false, _generator: Value) =>
         this.multinomial(num_samples, replacement);
-    "_unique2" (this, _sorted: Value, _return_inverse: Value, _return_counts: Value) =>
-        unique(&this, UniqueOptions::new());
+    "_unique2" (this, _sorted: Value, return_inverse: bool = false, return_counts: bool = false) =>
+        unique(&this, UniqueOptions::new(), [return_inverse, return_counts]);
     "unique_dim" (this, dim: isize, _sorted: Value, _return_inverse: Value, _return_counts: Value) =>
-        unique(&this, UniqueOptions::new().dim(dim));
-    "unique_consecutive" (this, _return_inverse: Value, _return_counts: Value, dim: Option<isize>) =>
-        unique(&this, UniqueOptions { dim, consecutive: true });
+        unique(&this, UniqueOptions::new().dim(dim), [true; 2]);
+    "unique_consecutive" (this, return_inverse: bool = false, return_counts: bool = false, dim: Option<isize>) => {
+        let is_along = dim.is_some_and(|dim| (dim, this.dim()) != (0, 1));
+        let wanted = [return_inverse, return_counts].map(|flag| flag || is_along);
+        unique(&this, UniqueOptions { dim, consecutive: true }, wanted)
+    };
     "_embedding_bag _embedding_bag_forward_only embedding_bag" (weight, indices, offsets,
         _scale_grad_by_freq: Value, mode: BagMode = BagMode::Sum, _sparse: Value,
         per_sample_weights: Option<Tensor>, include_last_offset: bool = false, padding_idx: i64 = -1) => {
@@ -134,7 +137,9 @@ fn with_unused(pooled: Tensor) -> Result<Vec<Tensor>> {
     Ok(vec![pooled, unused.clone(), unused.clone(), unused])
 }
 
-/// All three results, whichever were asked for. PyTorch leaves the others unspecified.
-fn unique(x: &Tensor, options: UniqueOptions) -> Result<Vec<Tensor>> {
-    x.unique_with(options).map(|Unique { values, inverse, counts, .. }| vec![values, inverse, counts])
+/// The values, the inverse and the counts. One of the last two that is not `wanted` is empty.
+fn unique(x: &Tensor, options: UniqueOptions, wanted: [bool; 2]) -> Result<Vec<Tensor>> {
+    let Unique { values, inverse, counts, .. } = x.unique_with(options)?;
+    let keep = |(result, is_wanted)| if is_wanted { Ok(result) } else { Tensor::zeros_with([0], &result) };
+    [Ok(values)].into_iter().chain([inverse, counts].into_iter().zip(wanted).map(keep)).collect()
 }

@@ -202,17 +202,19 @@ fn convert(this: Handle, options: TensorOptions) -> Result<Handle> {
 
 /// The elements of `this`'s base, as a vector in the order of memory.
 fn storage(this: &Handle) -> Result<Handle> {
-    let base = this.base();
-    let layout = base.get()?.data.layout.clone();
+    if this.reaches_base() { flattened(&this.base()) } else { no_grad(|| flattened(&this.base())) }
+}
+
+fn flattened(this: &Handle) -> Result<Handle> {
+    let layout = this.get()?.data.layout.clone();
     if !layout.is_dense() {
         let Layout { shape, strides, .. } = layout;
         return refuse(format!(
             "the base {shape} has strides {strides:?}, with gaps or repeats; clone it first"
         ));
     }
-    let ordered = permute(&base, layout.order().iter().map(|&axis| axis as isize).collect())?;
-    let flatten = || reshaping(&ordered, |x| x.reshape([-1]));
-    if this.reaches_base() { flatten() } else { no_grad(flatten) }
+    let ordered = permute(this, layout.order().iter().map(|&axis| axis as isize).collect())?;
+    reshaping(&ordered, |x| x.reshape([-1]))
 }
 
 /// Where the first element of `this` lies in [`storage`].
@@ -237,7 +239,13 @@ pub(super) fn as_strided(
     offset: Option<usize>,
 ) -> Result<Handle> {
     let offset = offset.map_or_else(|| storage_offset(this), Ok)?;
-    storage(this)?.pick(move |x| x.as_strided(&size, &stride, offset))
+    if this.reaches_base() || !this.get()?.requires_grad() {
+        return storage(this)?.pick(move |x| x.as_strided(&size, &stride, offset));
+    }
+    // Its history starts at a view, so gradients can reach only the elements of that.
+    let before = || Error::gradient("", "the result starts before the tensor that requires a gradient");
+    let offset = offset.checked_sub(storage_offset(this)?).ok_or_else(before)?;
+    flattened(this)?.pick(move |x| x.as_strided(&size, &stride, offset))
 }
 
 /// A tensor that outgrows its storage takes the values along to a new one, and leaves its aliases behind.

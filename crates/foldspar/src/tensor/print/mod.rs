@@ -66,6 +66,11 @@ pub fn print_options() -> PrintOptions {
 }
 
 impl Tensor {
+    /// PyTorch's name for the node that made this tensor, unless it is a leaf.
+    pub(crate) fn grad_fn(&self) -> Option<String> {
+        self.edge.as_ref()?.origin().map(|(op, rule)| grad_fn::name(op, rule, self.dim()))
+    }
+
     /// This tensor, to print with `options` in place of the process's.
     pub fn display_with(&self, options: PrintOptions) -> impl fmt::Display {
         Printer { tensor: self, options }
@@ -176,8 +181,8 @@ impl Printer<'_> {
             0 => (tensor.dim() != 1, dtype != DType::F32),
             _ => (self.options.edge_items == 0, dtype != foldspar_core::Kind::of(dtype).default_dtype()),
         };
-        let history = tensor.edge.as_ref().map(|edge| match edge.origin() {
-            Some((op, rule)) => format!("grad_fn=<{}>", grad_fn::name(op, rule, tensor.dim())),
+        let history = tensor.requires_grad().then(|| match tensor.grad_fn() {
+            Some(name) => format!("grad_fn=<{name}>"),
             None => "requires_grad=True".into(),
         });
         let size = shows_size.then(|| format!("size={}", tuple(tensor.shape())));

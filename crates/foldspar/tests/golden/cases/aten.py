@@ -59,7 +59,9 @@ def fresh(arguments: Arguments) -> Arguments:
         return x.round(decimals=2) if x.is_floating_point() else x
 
     copies: Arguments = tree_map_only(Tensor, copy, arguments)
-    return copies
+    # The results of attention must stay those of its inputs.
+    saved = ("out", "logsumexp") if "logsumexp" in arguments else ()
+    return copies | {name: arguments[name].contiguous() for name in saved}
 
 
 class Capture(TorchDispatchMode):
@@ -111,13 +113,10 @@ def outcome(name: str, arguments: Arguments, seed: int) -> Any:
     return str(plain(operator(name)(**fresh(arguments)), Tensor.tolist))
 
 
-def excuse(name: str, arguments: Arguments, want: Any) -> None:
+def excuse(name: str, want: Any) -> None:
     """Drops from `want` what PyTorch does not promise."""
     if "embedding_bag" in name:
         want[1:] = ["anything"] * 3
-    elif "unique" in name:
-        for at, flag in (1, "return_inverse"), (2, "return_counts"):
-            want[at] = want[at] if arguments.get(flag) else "anything"
     elif name in ("_linalg_det", "_linalg_slogdet", "_linalg_solve_ex"):
         factors = 2 if name == "_linalg_slogdet" else 1
         want[factors : factors + 2] = ["anything"] * 2
@@ -138,7 +137,7 @@ def record(name: str, arguments: Arguments) -> dict[str, Any]:
     program = Program(name, list(tensors(arguments)))
     result = program.call(name, **arguments)
     program.expect(result, values=is_fixed)
-    excuse(name, arguments, program.case["calls"][0]["want"])
+    excuse(name, program.case["calls"][0]["want"])
     first = next(tensors(result), None)
     # A random in-place result is overwritten too, so that the input ends up known.
     if first is not None and (not is_fixed or not operator(name)._schema.is_mutable):
