@@ -1,0 +1,48 @@
+"""The backend of `torch.compile(model, backend="foldspar")`.
+
+AOTAutograd turns a captured function into graphs of pure ATen operators, forward and backward. `support`
+says which nodes foldspar can run, `partition` groups them into segments, and `segment` runs each as a plan.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from functorch.compile import make_boxed_func
+from torch._decomp import core_aten_decompositions, get_decompositions
+from torch._dynamo.backends.common import aot_autograd
+from torch.fx import GraphModule
+
+from .partition import partition
+from .support import has_overload
+
+aten = torch.ops.aten
+
+
+@functools.cache
+def _decompositions() -> dict[Any, Callable[..., Any]]:
+    """PyTorch's own definitions of the operators that the table lacks."""
+    more = [aten.native_batch_norm_backward, aten.nll_loss2d_forward, aten._adaptive_avg_pool2d_backward]
+    table = dict(core_aten_decompositions().items()) | get_decompositions(more)
+    return {op: rule for op, rule in table.items() if not has_overload(op)}
+
+
+def _compile(module: GraphModule, _inputs: Sequence[object], weights: Sequence[int] = ()) -> Any:
+    return make_boxed_func(partition(module, weights).forward)
+
+
+def _compile_for_inference(module: GraphModule, inputs: Sequence[object]) -> Any:
+    # In training the weights change at each step, so work on them is not worth keeping.
+    metadata = getattr(torch._guards.TracingContext.try_get(), "fw_metadata", None)
+    return _compile(module, inputs, metadata.static_input_indices if metadata else ())
+
+
+def backend(module: GraphModule, example_inputs: Sequence[object], **_options: object) -> Any:
+    """Compiles a graph that TorchDynamo captured. `mode` and `options` have no effect."""
+    compiler = aot_autograd(
+        fw_compiler=_compile, inference_compiler=_compile_for_inference, decompositions=_decompositions()
+    )
+    return compiler(module, example_inputs)

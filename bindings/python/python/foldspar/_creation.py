@@ -1,0 +1,65 @@
+"""Tensors from Python's data."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import _types
+from ._exchange import from_dlpack
+from ._native import Tensor, from_lists
+from .ops import aten
+
+__all__ = ["as_tensor", "from_numpy", "tensor"]
+
+
+def tensor(
+    data: Any,
+    *,
+    dtype: _types.dtype | None = None,
+    device: _types.device | str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A copy of `data`: a number, nested sequences of them, or any library's tensor."""
+    if hasattr(data, "__dlpack__"):
+        made = from_dlpack(data.detach() if hasattr(data, "detach") else data, copy=True)
+    else:
+        made = from_lists(data, dtype)
+    if dtype is not None or device is not None:
+        made = made.to(dtype=dtype, device=device)
+    return made.requires_grad_() if requires_grad else made
+
+
+def as_tensor(
+    data: Any, dtype: _types.dtype | None = None, device: _types.device | str | None = None
+) -> Tensor:
+    """`data` as a tensor, in the same memory if it can be."""
+    if not hasattr(data, "__dlpack__"):
+        return tensor(data, dtype=dtype, device=device)
+    return (data if isinstance(data, Tensor) else from_dlpack(data)).to(dtype=dtype, device=device)
+
+
+def from_numpy(array: Any) -> Tensor:
+    """A tensor in the memory of a NumPy array."""
+    if not hasattr(array, "__array_interface__") or not hasattr(array, "__dlpack__"):
+        raise TypeError(f"from_numpy: got {type(array).__name__}; it takes an array")
+    return from_dlpack(array)
+
+
+def float_tensor(*args: Any) -> Tensor:
+    """What `Tensor(...)` makes of data, or of sizes."""
+    if len(args) == 1 and not isinstance(args[0], int | _types.Size):
+        return as_tensor(args[0], _types.float32).detach()
+    return aten.zeros.default(*args or [0])
+
+
+def finish(result: Any, out: Any = None, requires_grad: bool = False) -> Any:
+    """Applies the keywords that PyTorch's functions take beyond their schemas."""
+    if isinstance(result, tuple) and out is not None:
+        return tuple(finish(part, target) for part, target in zip(result, out, strict=True))
+    if out is not None:
+        if not isinstance(out, Tensor):
+            raise TypeError(f"out: got {type(out).__name__}; it must be a tensor")
+        if result.requires_grad:
+            raise RuntimeError("out: an input requires a gradient; use the result itself, or `no_grad`")
+        result = aten.clone.out(result, out=out)
+    return result.requires_grad_() if requires_grad else result

@@ -1,0 +1,286 @@
+"""Gives `Tensor` its methods: those below, and then one for each operator that PyTorch has as a method."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from . import _creation, _exchange, _functions, _types, autograd
+from ._native import Operator, Tensor, operator_names
+from .ops import aten
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+CPU = _types.device("cpu")
+CASTS = {
+    name: getattr(_types, name)
+    for name in "bool short int long half bfloat16 float double cfloat cdouble".split()
+}
+CASTS |= {"byte": _types.uint8, "char": _types.int8}
+SHARED_WITH_FUNCTIONS = "is_complex is_floating_point nonzero norm unique unique_consecutive".split()
+
+_view, _to = Operator("view", "method"), Operator("to", "method")
+
+
+def method(function: F) -> F:
+    setattr(Tensor, function.__name__, function)
+    return function
+
+
+def attribute(function: F) -> F:
+    setattr(Tensor, function.__name__, property(function))
+    return function
+
+
+@attribute
+def device(self: Tensor) -> _types.device:
+    return CPU
+
+
+@attribute
+def layout(self: Tensor) -> _types.layout:
+    return _types.strided
+
+
+@attribute
+def is_cuda(self: Tensor) -> bool:
+    return False
+
+
+@attribute
+def is_cpu(self: Tensor) -> bool:
+    return True
+
+
+@attribute
+def itemsize(self: Tensor) -> int:
+    return self.dtype.itemsize
+
+
+@attribute
+def nbytes(self: Tensor) -> int:
+    return self.numel() * self.dtype.itemsize
+
+
+@attribute
+def T(self: Tensor) -> Tensor:
+    return aten.numpy_T.default(self)
+
+
+@attribute
+def H(self: Tensor) -> Tensor:
+    return self.t().conj()
+
+
+@attribute
+def mT(self: Tensor) -> Tensor:
+    return aten.mT.default(self)
+
+
+@attribute
+def mH(self: Tensor) -> Tensor:
+    return aten.mH.default(self)
+
+
+@attribute
+def real(self: Tensor) -> Tensor:
+    return aten.real.default(self)
+
+
+@attribute
+def imag(self: Tensor) -> Tensor:
+    return aten.imag.default(self)
+
+
+@attribute
+def is_leaf(self: Tensor) -> bool:
+    return self._grad_fn_name() is None
+
+
+@attribute
+def grad_fn(self: Tensor) -> autograd.Node | None:
+    name = self._grad_fn_name()
+    return None if name is None else autograd.node(name)
+
+
+@method
+def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
+    autograd.require_grad(self, requires_grad)
+    return self
+
+
+@method
+def detach_(self: Tensor) -> Tensor:
+    self._record(False)
+    return self
+
+
+@method
+def retain_grad(self: Tensor) -> None:
+    autograd.retain_grad(self)
+
+
+@method
+def backward(
+    self: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensor | Sequence[Tensor] | None = None,
+) -> None:
+    autograd.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+
+
+@method
+def ndimension(self: Tensor) -> int:
+    return self.dim()
+
+
+@method
+def nelement(self: Tensor) -> int:
+    return self.numel()
+
+
+@method
+def element_size(self: Tensor) -> int:
+    return self.dtype.itemsize
+
+
+@method
+def storage_offset(self: Tensor) -> int:
+    return aten.sym_storage_offset.default(self)
+
+
+@method
+def view(self: Tensor, *size: int | Sequence[int] | _types.dtype) -> Tensor:
+    viewed = _view(self, *size)
+    # The operator never refuses, since an exported graph's strides need not be foldspar's.
+    if (
+        not self.is_contiguous()
+        and viewed.dtype is self.dtype
+        and not self.reshape(viewed.shape)._aliases(self)
+    ):
+        got = f"shape {list(self.shape)} with strides {self.stride()}"
+        raise RuntimeError(f"view: {got} has no view as {list(viewed.shape)}; use `reshape`")
+    return viewed
+
+
+@method
+def to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    if args and isinstance(args[0], str | _types.device):
+        kwargs |= dict(zip(("device", "dtype", "non_blocking", "copy"), args, strict=False))
+        args = ()
+    return _to(self, *args, **kwargs)
+
+
+@method
+def type(self: Tensor, dtype: _types.dtype) -> Tensor:
+    return _to(self, dtype)
+
+
+@method
+def cpu(self: Tensor) -> Tensor:
+    return self
+
+
+@method
+def new_tensor(self: Tensor, data: Any, *, dtype: _types.dtype | None = None, **options: Any) -> Tensor:
+    return _creation.tensor(data, dtype=dtype or self.dtype, **options)
+
+
+@method
+def numpy(self: Tensor, *, force: bool = False) -> Any:
+    """A NumPy array in the same memory."""
+    if self.requires_grad and not force:
+        raise RuntimeError("numpy: the tensor requires a gradient; use `detach().numpy()`")
+    return _exchange.convert(self.detach(), "numpy")
+
+
+@method
+def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
+    import numpy
+
+    return numpy.array(self.numpy(), dtype=dtype, copy=copy)
+
+
+@method
+def __iter__(self: Tensor) -> Iterator[Tensor]:
+    return (self[at] for at in range(len(self)))
+
+
+@method
+def __reversed__(self: Tensor) -> Tensor:
+    return self.flip(0) if self.ndim else self
+
+
+@method
+def __contains__(self: Tensor, element: Tensor | complex) -> bool:
+    return bool(self.eq(element).any())
+
+
+def _only(tensor: Tensor) -> Any:
+    if tensor.numel() != 1:
+        raise ValueError(f"a tensor of {tensor.numel()} elements is not a number; it must have one")
+    return tensor.item()
+
+
+@method
+def __float__(self: Tensor) -> float:
+    return float(_only(self))
+
+
+@method
+def __int__(self: Tensor) -> int:
+    return int(_only(self))
+
+
+@method
+def __complex__(self: Tensor) -> complex:
+    return complex(_only(self))
+
+
+@method
+def __index__(self: Tensor) -> int:
+    if self.numel() != 1 or self.dtype.is_floating_point or self.dtype.is_complex:
+        raise TypeError(f"got {self.dtype} {list(self.shape)}; an index is one integer")
+    return int(self)
+
+
+@method
+def __format__(self: Tensor, spec: str) -> str:
+    return format(self.item(), spec) if self.ndim == 0 else object.__format__(self, spec)
+
+
+@method
+def __reduce__(self: Tensor) -> tuple[Any, ...]:
+    content = self.detach().resolve_conj().contiguous().view(-1).view(_types.uint8).clone()
+    return restore, (bytes(memoryview(content)), self.dtype, tuple(self.shape), self.requires_grad, self.grad)
+
+
+def restore(
+    content: bytes, dtype: _types.dtype, shape: tuple[int, ...], requires_grad: bool, grad: Tensor | None
+) -> Tensor:
+    octets = aten.zeros.default([len(content)], dtype=_types.uint8)
+    memoryview(octets)[:] = content
+    tensor = octets.view(dtype).view(shape).clone().requires_grad_(requires_grad)
+    tensor.grad = grad
+    return tensor
+
+
+def _cast(dtype: _types.dtype) -> Callable[[Tensor], Tensor]:
+    return lambda self: _to(self, dtype)
+
+
+def _install() -> None:
+    members = {name: _cast(dtype) for name, dtype in CASTS.items()}
+    members |= {name: getattr(_functions, name) for name in SHARED_WITH_FUNCTIONS}
+    # NumPy then leaves `array + tensor` to the tensor.
+    extras = {"grad": property(autograd.get_grad, autograd.set_grad), "__array_priority__": 1000}
+    for name, member in (members | extras).items():
+        setattr(Tensor, name, member)
+    for name in operator_names("method"):
+        if not hasattr(Tensor, name):
+            setattr(Tensor, name, Operator(name, "method"))
+
+
+_install()

@@ -1,0 +1,153 @@
+//! Matches the arguments of a Python call to the parameters of one overload.
+
+use foldspar::aten::Value;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PyString, PyTuple};
+use smallvec::SmallVec;
+
+use crate::schema::{Parameter, Type};
+use crate::tensor::Tensor;
+use crate::types;
+
+pub type Named = SmallVec<[(&'static str, Value); 4]>;
+
+/// How far an argument may be converted. Every overload is tried exactly before any is tried loosely.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fit {
+    Exact,
+    /// A 0-dim tensor may be a number, another library's tensor a tensor, and perhaps a number a tensor.
+    Loose {
+        numbers_are_tensors: bool,
+    },
+}
+
+pub struct Call<'a, 'py> {
+    pub positional: &'a [Bound<'py, PyAny>],
+    pub keywords: &'a [(&'a str, &'a Bound<'py, PyAny>)],
+    /// Whether the first argument is `self`, wherever the schema has that.
+    pub is_method: bool,
+}
+
+impl Call<'_, '_> {
+    /// The values by name, unless the arguments do not fit. A method's `parameters` have `self` first.
+    pub fn bind(&self, parameters: &[Parameter], fit: Fit) -> PyResult<Option<Named>> {
+        let places = parameters.iter().take_while(|parameter| parameter.is_positional).count();
+        let (mut named, mut keywords_used) = (Named::new(), 0);
+        let spread = self.spread_list(&parameters[..places]);
+        if self.positional.len() > places && spread.is_none() {
+            return Ok(None);
+        }
+        for (at, parameter) in parameters.iter().enumerate() {
+            let keyword = || self.keywords.iter().find(|(keyword, _)| parameter.answers_to(keyword));
+            let value = if spread == Some(at) {
+                list(self.positional[at..].iter().cloned(), parameter, fit)?
+            } else if let Some(object) = self.positional.get(at).filter(|_| at < places) {
+                read(object, parameter, fit)?
+            } else if let Some((_, object)) = keyword() {
+                keywords_used += 1;
+                read(object, parameter, fit)?
+            } else if parameter.has_default {
+                continue;
+            } else {
+                None
+            };
+            let Some(value) = value else { return Ok(None) };
+            named.push((parameter.name, value));
+        }
+        Ok((keywords_used == self.keywords.len()).then_some(named))
+    }
+
+    /// The place of a list of integers whose items are given one by one, as in `x.view(2, 3)`.
+    fn spread_list(&self, positional: &[Parameter]) -> Option<usize> {
+        let at = usize::from(self.is_method);
+        let [only] = positional.get(at..)? else { return None };
+        let is_spread =
+            only.item == Type::Int && only.list.is_some() && !is_sequence(self.positional.get(at)?);
+        is_spread.then_some(at)
+    }
+}
+
+pub fn is_sequence(object: &Bound<'_, PyAny>) -> bool {
+    object.is_instance_of::<PyTuple>() || object.is_instance_of::<PyList>()
+}
+
+fn read(object: &Bound<'_, PyAny>, parameter: &Parameter, fit: Fit) -> PyResult<Option<Value>> {
+    match parameter.list {
+        _ if object.is_none() => Ok(parameter.takes_none.then_some(Value::None)),
+        None => item(object, parameter.item, fit),
+        Some(_) if is_sequence(object) => list(object.try_iter()?.flatten(), parameter, fit),
+        Some(0) => Ok(None),
+        Some(length) => Ok(item(object, parameter.item, fit)?.map(|value| Value::List(vec![value; length]))),
+    }
+}
+
+fn list<'py>(
+    objects: impl Iterator<Item = Bound<'py, PyAny>>,
+    parameter: &Parameter,
+    fit: Fit,
+) -> PyResult<Option<Value>> {
+    let takes_none = parameter.takes_none && parameter.item == Type::Tensor;
+    let read = |object: Bound<'py, PyAny>| {
+        if takes_none && object.is_none() {
+            Ok(Some(Value::None))
+        } else {
+            item(&object, parameter.item, fit)
+        }
+    };
+    Ok(objects.map(read).collect::<PyResult<Option<_>>>()?.map(Value::List))
+}
+
+pub fn item(object: &Bound<'_, PyAny>, wanted: Type, fit: Fit) -> PyResult<Option<Value>> {
+    let is_loose = fit != Fit::Exact;
+    Ok(match wanted {
+        Type::Tensor => match object.cast::<Tensor>() {
+            Ok(tensor) => Some(tensor.get().value()),
+            Err(_) if fit == (Fit::Loose { numbers_are_tensors: true }) => operand(object)?,
+            Err(_) if is_loose => borrowed(object)?,
+            Err(_) => None,
+        },
+        Type::Int | Type::Float | Type::Bool | Type::Scalar => {
+            let mut number = types::number(object)?;
+            if number.is_none() && is_loose {
+                number = types::wrapped_number(object)?;
+            }
+            number.filter(|number| {
+                matches!(
+                    (wanted, number),
+                    (Type::Scalar, _)
+                        | (Type::Bool, Value::Bool(_))
+                        | (Type::Int, Value::Int(_))
+                        | (Type::Float, Value::Bool(_) | Value::Int(_) | Value::Float(_))
+                ) || is_loose && matches!((wanted, number), (Type::Bool, Value::Int(0 | 1)))
+            })
+        }
+        Type::Str if object.is_instance_of::<PyString>() => Some(Value::Str(object.extract()?)),
+        Type::Dtype => types::dtype(object)?.map(Value::DType),
+        Type::Device => types::device(object)?.map(Value::Device),
+        Type::Layout => types::layout(object)?,
+        Type::MemoryFormat => types::memory_format(object)?,
+        Type::Str | Type::Lacking => None,
+    })
+}
+
+/// A tensor of any library, or a number.
+pub fn operand(object: &Bound<'_, PyAny>) -> PyResult<Option<Value>> {
+    if let Ok(tensor) = object.cast::<Tensor>() {
+        return Ok(Some(tensor.get().value()));
+    }
+    if let Some(number) = types::number(object)? {
+        return Ok(Some(number));
+    }
+    borrowed(object)?.map_or_else(|| types::wrapped_number(object), |tensor| Ok(Some(tensor)))
+}
+
+/// Another library's tensor.
+pub fn borrowed(object: &Bound<'_, PyAny>) -> PyResult<Option<Value>> {
+    let py = object.py();
+    if !object.hasattr(intern!(py, "__dlpack__"))? {
+        return Ok(None);
+    }
+    let tensor = py.import("foldspar._exchange")?.call_method1("from_dlpack", (object,))?;
+    Ok(Some(tensor.cast::<Tensor>()?.get().value()))
+}

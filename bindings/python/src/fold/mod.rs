@@ -1,0 +1,202 @@
+//! The bookkeeping of `foldspar.fold`: it records calls, schedules them and numbers their rows. Every tensor stays
+//! PyTorch's, on the Python side.
+
+mod run;
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use foldspar::bindings::Scheduler;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyInt, PyString, PyTuple, PyType};
+pub use run::Run;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+/// The result of a call, or one part of it.
+#[pyclass(frozen, module = "foldspar.fold")]
+pub struct Node {
+    fold: u64,
+    #[pyo3(get)]
+    op: Py<PyString>,
+    call: usize,
+    part: Option<usize>,
+    is_shared: AtomicBool,
+}
+
+#[pymethods]
+impl Node {
+    /// A node for each of the `num` tensors that the call returns.
+    fn split<'py>(&self, py: Python<'py>, num: u16) -> PyResult<Bound<'py, PyTuple>> {
+        let part =
+            |part| Node { op: self.op.clone_ref(py), part: Some(part), is_shared: false.into(), ..*self };
+        PyTuple::new(py, (0..usize::from(num)).map(part))
+    }
+
+    /// Makes calls get this value whole and once, not as a row of a batch.
+    fn nobatch(this: Bound<'_, Node>) -> Bound<'_, Node> {
+        this.get().is_shared.store(true, Relaxed);
+        this
+    }
+
+    fn __repr__(&self) -> String {
+        let part = self.part.map(|part| format!("[{part}]")).unwrap_or_default();
+        format!("[{}]{}{part}", self.call, self.op)
+    }
+}
+
+/// What an argument stands for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Source {
+    Int(i64),
+    /// By its place among the fold's tensors.
+    Tensor(usize),
+    Result {
+        call: usize,
+        part: Option<usize>,
+        is_shared: bool,
+    },
+}
+
+type Sources = SmallVec<[Source; 4]>;
+
+/// A batch's op, its number of calls, and the arguments of the first.
+type Outline = (Py<PyString>, usize, Py<PyTuple>);
+
+struct Call {
+    op: usize,
+    /// Kept as objects, since a node may be marked `nobatch` after it was used.
+    args: Py<PyTuple>,
+}
+
+/// The calls of a fold.
+#[pyclass(subclass, module = "foldspar._native")]
+pub struct Calls {
+    id: u64,
+    /// How many calls were added, equal ones included.
+    #[pyo3(get)]
+    total_nodes: usize,
+    ops: Vec<Py<PyString>>,
+    op_numbers: FxHashMap<Box<str>, usize>,
+    calls: Vec<Call>,
+    known: FxHashMap<(usize, Sources), Py<Node>>,
+    tensors: Vec<Py<PyAny>>,
+    /// By address.
+    tensor_numbers: FxHashMap<usize, usize>,
+}
+
+#[pymethods]
+impl Calls {
+    #[new]
+    #[pyo3(signature = (*_args, **_kwargs))]
+    fn new(_args: &Bound<'_, PyTuple>, _kwargs: Option<&Bound<'_, PyDict>>) -> Calls {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Calls {
+            id: NEXT.fetch_add(1, Relaxed),
+            total_nodes: 0,
+            ops: Vec::new(),
+            op_numbers: FxHashMap::default(),
+            calls: Vec::new(),
+            known: FxHashMap::default(),
+            tensors: Vec::new(),
+            tensor_numbers: FxHashMap::default(),
+        }
+    }
+
+    /// Records a call of the module's method `op` on nodes, integers and tensors. Equal calls run once.
+    #[pyo3(signature = (op, *args))]
+    fn add(&mut self, op: &Bound<'_, PyString>, args: Bound<'_, PyTuple>) -> PyResult<Py<Node>> {
+        let (py, number) = (op.py(), self.op_number(op)?);
+        let key = (number, self.sources(&args)?);
+        self.total_nodes += 1;
+        if let Some(node) = self.known.get(&key) {
+            return Ok(node.clone_ref(py));
+        }
+        let (op, call) = (op.clone().unbind(), self.calls.len());
+        let node = Py::new(py, Node { fold: self.id, op, call, part: None, is_shared: false.into() })?;
+        self.calls.push(Call { op: number, args: args.unbind() });
+        self.known.insert(key, node.clone_ref(py));
+        Ok(node)
+    }
+
+    fn _schedule(&mut self, py: Python<'_>) -> PyResult<Vec<Outline>> {
+        let describe = |calls: &Calls, batch: Vec<usize>| {
+            let Call { op, args } = &calls.calls[batch[0]];
+            (calls.ops[*op].clone_ref(py), batch.len(), args.clone_ref(py))
+        };
+        Ok(batches(&self.resolved(py)?).into_iter().map(|batch| describe(self, batch)).collect())
+    }
+
+    /// Plans a run that ends with a tensor for each list in `wanted`.
+    fn _start(&mut self, py: Python<'_>, wanted: Vec<Bound<'_, PyTuple>>) -> PyResult<Run> {
+        let wanted = wanted.iter().map(|list| self.sources(list)).collect::<PyResult<_>>()?;
+        let calls = self.resolved(py)?;
+        let ops = self.ops.iter().map(|op| op.clone_ref(py)).collect();
+        Ok(Run::new(ops, batches(&calls), calls, wanted))
+    }
+
+    /// The tensors among the arguments. They are the first values of a run.
+    fn _tensors(&self) -> &[Py<PyAny>] {
+        &self.tensors
+    }
+}
+
+impl Calls {
+    fn op_number(&mut self, op: &Bound<'_, PyString>) -> PyResult<usize> {
+        let name = op.to_str()?;
+        if let Some(&number) = self.op_numbers.get(name) {
+            return Ok(number);
+        }
+        self.op_numbers.insert(name.into(), self.ops.len());
+        self.ops.push(op.clone().unbind());
+        Ok(self.ops.len() - 1)
+    }
+
+    fn sources(&mut self, args: &Bound<'_, PyTuple>) -> PyResult<Sources> {
+        args.iter_borrowed().map(|arg| self.source(&arg)).collect()
+    }
+
+    fn source(&mut self, arg: &Bound<'_, PyAny>) -> PyResult<Source> {
+        static TENSOR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        if let Ok(node) = arg.cast_exact::<Node>() {
+            let &Node { fold, call, part, ref is_shared, .. } = node.get();
+            if fold != self.id {
+                return Err(PyValueError::new_err(format!("Fold: the node {arg} belongs to another fold")));
+            }
+            return Ok(Source::Result { call, part, is_shared: is_shared.load(Relaxed) });
+        }
+        if !arg.is_instance_of::<PyInt>() && arg.is_instance(TENSOR.import(arg.py(), "torch", "Tensor")?)? {
+            let number = *self.tensor_numbers.entry(arg.as_ptr().addr()).or_insert(self.tensors.len());
+            if number == self.tensors.len() {
+                self.tensors.push(arg.clone().unbind());
+            }
+            return Ok(Source::Tensor(number));
+        }
+        let refuse =
+            |_| PyValueError::new_err(format!("Fold: got {arg:?}; it must be a node, an int or a tensor"));
+        arg.extract().map(Source::Int).map_err(refuse)
+    }
+
+    /// The op and the arguments of each call, as they stand now.
+    fn resolved(&mut self, py: Python<'_>) -> PyResult<Vec<(usize, Sources)>> {
+        let count = self.calls.len();
+        let resolve = |at: usize| {
+            let args = self.calls[at].args.bind(py).clone();
+            Ok((self.calls[at].op, self.sources(&args)?))
+        };
+        (0..count).map(resolve).collect()
+    }
+}
+
+fn batches(calls: &[(usize, Sources)]) -> Vec<Vec<usize>> {
+    let mut scheduler = Scheduler::default();
+    for (op, sources) in calls {
+        let needs = sources.iter().filter_map(|source| match source {
+            Source::Result { call, .. } => Some(*call),
+            Source::Int(_) | Source::Tensor(_) => None,
+        });
+        scheduler.add(*op, *op, needs);
+    }
+    scheduler.batches()
+}

@@ -1,0 +1,67 @@
+//! `foldspar._native`, the compiled half of the Python package. It converts arguments and results, and leaves all
+//! arithmetic to the `foldspar` crate.
+
+mod arguments;
+mod autograd;
+mod dlpack;
+mod fold;
+mod graph;
+mod memory;
+mod model;
+mod operator;
+mod run;
+mod schema;
+mod tensor;
+mod types;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use foldspar::PrintOptions;
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        autograd::{attach_function, gradients, is_grad_enabled, set_grad_enabled},
+        dlpack::borrow,
+        fold::{Calls, Node, Run},
+        graph::{Graph, Weight},
+        memory::{empty_cache, memory_stats, reset_peak_stats, set_allocator, set_limit},
+        model::Model,
+        operator::{Operator, has_operator, operator_names},
+        tensor::{Tensor, lists::from_lists},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// How many threads a kernel may use, the caller's included.
+    #[pyfunction]
+    fn get_num_threads() -> usize {
+        foldspar::num_threads()
+    }
+
+    #[pyfunction]
+    fn set_num_threads(threads: usize) {
+        foldspar::set_num_threads(threads);
+    }
+
+    #[pyfunction]
+    fn manual_seed(seed: u64) {
+        foldspar::manual_seed(seed);
+    }
+
+    #[pyfunction]
+    fn set_print_options(
+        precision: usize,
+        threshold: usize,
+        edge_items: usize,
+        line_width: usize,
+        sci_mode: Option<bool>,
+    ) {
+        let mut options = PrintOptions::new().precision(precision).threshold(threshold);
+        options.sci_mode = sci_mode;
+        foldspar::set_print_options(options.edge_items(edge_items).line_width(line_width));
+    }
+}
