@@ -1,0 +1,51 @@
+"""Times `torch.compile` on a model: `compile_model.py NAME BACKEND`. It prints named figures.
+
+With foldspar's backend it also times warm calls, in turn with those of the same model as a `.pt2` file.
+"""
+
+from __future__ import annotations
+
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable
+from time import perf_counter
+
+import torch
+from export_models import MODELS
+
+import foldspar
+
+ROUNDS = 15
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = perf_counter()
+    work()
+    return perf_counter() - start
+
+
+@torch.no_grad()
+def main(name: str, backend: str) -> None:
+    torch.manual_seed(0)
+    model, named = MODELS[name](1)
+    inputs = tuple(named.values())
+    compiled = torch.compile(model.eval(), backend=backend)
+    print(f"first\t{seconds(lambda: compiled(*inputs))}")
+    if backend != "foldspar":
+        return
+    want = model(*inputs)
+    print(f"error\t{((compiled(*inputs) - want).abs().max() / want.abs().max()).item()}")
+    with tempfile.TemporaryDirectory() as folder:
+        torch.export.save(torch.export.export(model, inputs), f"{folder}/model.pt2")
+        loaded = foldspar.load(f"{folder}/model.pt2")
+        loaded(*inputs)
+        rounds = [
+            (seconds(lambda: compiled(*inputs)), seconds(lambda: loaded(*inputs))) for _ in range(ROUNDS)
+        ]
+    print(f"warm\t{statistics.median(ours for ours, _ in rounds)}")
+    print(f"against the file\t{statistics.median(ours / file for ours, file in rounds)}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,134 @@
+"""The Python package against PyTorch: exchange, small operations, Fold, `torch.compile`, and its import.
+
+Usage: bindings.py [exchange] [ops] [fold] [compiling] [importing]
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import timeit
+from typing import Any
+
+import common
+import numpy
+import torch
+from models import BASELINES, MODELS
+
+ROUNDS = 15
+SMALL_OPS = ["x + y", "x * 2", "x.exp()", "x.sum()", "x.sum(1)", "x @ y", "lib.add(x, y)", "lib.cat([x, y])"]
+SMALL_OPS += ["x.add_(1)", "x[1]", "x[:, 1:]", "x.view(-1)", "x.t()", "lib.zeros(4, 4)", "x + w"]
+FOLD_GOALS = {"torchfold": 1.5, "hand": 0.9}
+
+
+def in_turns(statement: str, names: list[dict[str, Any]]) -> list[float]:
+    """The median nanoseconds of `statement` with each set of names."""
+    timers = [timeit.Timer(statement, globals=each) for each in names]
+    rounds = [[timer.timeit(2000) / 2000 * 1e9 for timer in timers] for _ in range(ROUNDS)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def exchange() -> None:
+    foldspar, rows, is_met = importlib.import_module("foldspar"), [], True
+    for size in 4, 64_000_000:
+        cases = {
+            "from NumPy": [(lib, numpy.zeros(size, numpy.uint8)) for lib in (foldspar, torch)],
+            "from PyTorch": [(lib, torch.zeros(size, dtype=torch.uint8)) for lib in (foldspar, torch)],
+            "to PyTorch": [(torch, lib.zeros(size, dtype=lib.uint8)) for lib in (foldspar, torch)],
+        }
+        for name, sides in cases.items():
+            ours, theirs = in_turns("lib.from_dlpack(x)", [{"lib": lib, "x": x} for lib, x in sides])
+            is_met &= ours <= theirs
+            rows.append([name, f"{size:,}", f"{ours:.0f}", f"{theirs:.0f}"])
+    common.print_table(["exchange", "bytes", "foldspar, ns", "PyTorch, ns"], rows)
+    print(f"no slower than torch.from_dlpack: {common.verdict(is_met)}")
+
+    def resident() -> int:
+        with open("/proc/self/statm") as figures:
+            return int(figures.read().split()[1]) * resource.getpagesize()
+
+    x, before = torch.ones(1000), resident()
+    for _ in range(1_000_000):
+        x = torch.from_dlpack(foldspar.from_dlpack(x))
+    growth = resident() - before
+    print(f"1,000,000 round trips add {growth} resident bytes: {common.verdict(growth < 1e6)}\n")
+
+
+def ops() -> None:
+    names = [
+        {"lib": lib, "x": lib.ones(4, 4), "y": lib.ones(4, 4), "w": lib.ones(4, 4, requires_grad=True)}
+        for lib in (importlib.import_module("foldspar"), torch)
+    ]
+    times = {statement: in_turns(statement, names) for statement in SMALL_OPS}
+    rows = [[f"`{name}`", f"{a:.0f}", f"{b:.0f}", f"{b / a:.1f}×"] for name, (a, b) in times.items()]
+    mean = common.geometric_mean(theirs / ours for ours, theirs in times.values())
+    common.print_table(["on 4 × 4 floats", "foldspar, ns", "PyTorch, ns", "speed"], rows)
+    print(f"2× PyTorch, with a geometric mean of {mean:.1f}×: {common.verdict(mean >= 2)}\n")
+
+
+def fold() -> None:
+    def speed(mode: str, threads: int) -> float:
+        command = [sys.executable, str(BASELINES / "tree_lstm.py"), f"--sst={common.DATA / 'sst'}"]
+        command += ["--trees=2000", f"--mode={mode}", f"--threads={threads}"]
+        return json.loads(subprocess.check_output(command).splitlines()[-1])["trees_per_second"]
+
+    rows, is_met = [], True
+    for threads in common.THREADS:
+        rounds = [[speed(mode, threads) for mode in ("foldspar", *FOLD_GOALS)] for _ in range(3)]
+        ours, *peers = map(statistics.median, zip(*rounds, strict=True))
+        is_met &= all(ours / peer >= goal for peer, goal in zip(peers, FOLD_GOALS.values(), strict=True))
+        rows.append([threads, f"{ours:.0f}", *(f"{peer:.0f} ({ours / peer:.2f}×)" for peer in peers)])
+    common.print_table(["threads", "foldspar.fold, trees/s", "torchfold", "batched by hand"], rows)
+    print(f"1.5× torchfold and 0.9× batching by hand: {common.verdict(is_met)}\n")
+
+
+def compiling() -> None:
+    def run(name: str, backend: str) -> dict[str, float]:
+        with tempfile.TemporaryDirectory() as cache:
+            command = [sys.executable, str(BASELINES / "compile_model.py"), name, backend]
+            return common.run(["env", f"TORCHINDUCTOR_CACHE_DIR={cache}", *command], max(common.THREADS))
+
+    rows, is_close, is_quick = [], True, True
+    for name in MODELS:
+        ours, inductor = run(name, "foldspar"), run(name, "inductor")["first"]
+        is_close &= ours["against the file"] <= 1.05
+        is_quick &= ours["first"] <= inductor / 5
+        warm = [f"{ours['warm'] * 1e3:.1f}", f"{ours['against the file']:.2f}×"]
+        rows.append([name, f"{ours['error']:.0e}", *warm, f"{ours['first']:.1f}", f"{inductor:.1f}"])
+    common.print_table(["model", "error", "ms", "of the .pt2's time", "first call, s", "Inductor's"], rows)
+    print(f"within 5% of the .pt2 file: {common.verdict(is_close)}")
+    print(f"first call in a fifth of Inductor's time: {common.verdict(is_quick)}\n")
+
+
+def importing() -> None:
+    program = "import time; start = time.perf_counter(); import foldspar; print(time.perf_counter() - start)"
+    times = (float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(ROUNDS))
+    seconds = statistics.median(times)
+    print(f"import foldspar takes {seconds * 1e3:.0f} ms, of at most 50: {common.verdict(seconds < 0.05)}\n")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (exchange, ops, fold, compiling, importing)}
+    names = sys.argv[1:] or list(parts)
+    if not set(names) <= set(parts):
+        sys.exit(__doc__)
+    if "fold" in names and not (common.DATA / "sst" / "train.txt").exists():
+        sys.exit(f"{common.DATA} holds no sst/train.txt; set FOLDSPAR_DATA to a folder with the treebank")
+    package = os.fspath(common.BENCHMARKS.parent / "bindings" / "python")
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "--quiet", "--force-reinstall", package], check=True
+    )
+    importlib.invalidate_caches()
+    print(f"The Python package on {common.processor()}\n")
+    for name in names:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()
