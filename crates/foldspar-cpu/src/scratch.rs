@@ -1,6 +1,7 @@
 //! Memory for a kernel's own use.
 
 use std::mem::MaybeUninit;
+use std::ptr::NonNull;
 
 use foldspar_core::memory::Memory;
 use foldspar_core::{Access, DType, Device, Layout, Result, Shape, Storage, View};
@@ -40,16 +41,23 @@ pub(crate) struct Temporary {
     storage: Storage,
     layout: Layout,
     dtype: DType,
+    _room: Scratch<u8>,
 }
 
 impl Temporary {
     /// Its elements are unset.
     pub fn new(shape: Shape, dtype: DType) -> Result<Temporary> {
-        let memory = Memory::allocate(Device::Cpu, shape.numel().saturating_mul(dtype.element_size()))?;
+        let bytes = shape.numel().saturating_mul(dtype.element_size());
+        let room = Scratch::try_new(bytes.max(1))?;
+        // SAFETY: the room is not empty, so it has an address, and it lives as long as the storage.
+        let memory = unsafe {
+            Memory::foreign(Device::Cpu, NonNull::new_unchecked(room.first()), bytes, Box::new(|| ()))
+        };
         Ok(Temporary {
             storage: Storage::new(memory, Access::Private),
             layout: Layout::contiguous(shape),
             dtype,
+            _room: room,
         })
     }
 

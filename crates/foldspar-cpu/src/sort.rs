@@ -3,11 +3,11 @@
 //! An element becomes an unsigned key that sorts as it does, paired with its position. No two pairs are equal, so
 //! any way of sorting them is stable.
 
-use foldspar_core::memory::Memory;
-use foldspar_core::{DType, Device, Element, Result, View};
+use foldspar_core::{DType, Element, Result, View};
 
 use crate::block::{Elements, reading, writing};
 use crate::pool;
+use crate::spare::Scratch;
 use crate::tile::{lane_type, with_type};
 
 /// The elements that are worth a thread.
@@ -115,10 +115,10 @@ unsafe fn rows<T: Keyed, P: Pair>(descending: bool, [x, values, indices]: [View<
         (Elements::<T>::of(x), Elements::<T>::of(values), Elements::<i64>::of(indices));
     let room = if count <= length / 8 { (2 * count).max(64).min(length) } else { 2 * length };
     let sort = |lines: std::ops::Range<usize>| {
-        let memory = Memory::allocate(Device::Cpu, room.saturating_mul(size_of::<P>()))?;
+        let memory = Scratch::<P>::try_new(room)?;
         // SAFETY: the memory is this call's own, and is written before it is read. No other thread has these lines.
         unsafe {
-            let pairs = std::slice::from_raw_parts_mut(memory.as_ptr().cast::<P>(), room);
+            let pairs = std::slice::from_raw_parts_mut(memory.first(), room);
             for line in lines {
                 let x = x.get(line * length, length);
                 let sorted = if room <= length { first(x, flip, count, pairs) } else { all(x, flip, pairs) };

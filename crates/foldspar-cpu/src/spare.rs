@@ -9,6 +9,9 @@ use foldspar_core::{Device, Result};
 /// The largest buffer that a thread keeps. Blocks are sized for the caches, so most are far smaller.
 const MOST_BYTES: usize = 4 << 20;
 
+/// The most buffers that a thread keeps: as many as kernels nest.
+const MOST_BUFFERS: usize = 8;
+
 #[repr(align(64))]
 struct Line(#[allow(dead_code)] MaybeUninit<[u8; 64]>);
 
@@ -21,6 +24,9 @@ pub(crate) struct Scratch<T> {
     _large: Option<Memory>,
     first: *mut T,
 }
+
+// SAFETY: a shared reference gives only the address, and each use of that is unsafe.
+unsafe impl<T> Sync for Scratch<T> {}
 
 impl<T> Scratch<T> {
     /// Room for a block that is sized for a cache.
@@ -57,7 +63,12 @@ impl<T> Drop for Scratch<T> {
     fn drop(&mut self) {
         if self.lines.capacity() > 0 {
             // It fails only while the thread exits, and then the buffer is simply freed.
-            let _ = SPARE.try_with(|spare| spare.borrow_mut().push(std::mem::take(&mut self.lines)));
+            let _ = SPARE.try_with(|spare| {
+                let mut spare = spare.borrow_mut();
+                if spare.len() < MOST_BUFFERS {
+                    spare.push(std::mem::take(&mut self.lines));
+                }
+            });
         }
     }
 }

@@ -207,7 +207,11 @@ fn a_warm_call_allocates_only_its_outputs() -> Result<()> {
             x.conv2d_with(weight, None, ConvOptions::new().groups(x.shape()[1] / weight.shape()[1])).relu()
         };
         let tokens = weights.iter().try_fold(x.clone(), layer).max_pool2d(2).flatten(2, 3).transpose(1, 2)?;
-        tokens.scaled_dot_product_attention(&tokens, &tokens).layer_norm([16], None, None, 1e-5)
+        tokens
+            .scaled_dot_product_attention(&tokens, &tokens)
+            .layer_norm([16], None, None, 1e-5)
+            .mean_dim([0, 1], false)
+            .softmax(0)
     });
     alone(|| {
         let x = Tensor::randn([2, 3, 40, 40])?;
