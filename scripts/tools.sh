@@ -3,7 +3,7 @@
 
 VENV=${FOLDSPAR_VENV:-$PWD/target/venv}
 
-step() { printf '\n== %s\n' "$*" >&2; }
+step() { printf '\n== %s (at %s s)\n' "$*" "$SECONDS" >&2; }
 
 fail() {
     echo "error: $*" >&2
