@@ -81,7 +81,8 @@ def measure(binary: Path, stem: Path, batch: int, threads: int, arguments: argpa
         onnx("run")
         for way in ways[1:]:
             torch(way)
-        rounds, peaks, began = [], [], perf_counter()
+        rounds: list[dict[str, float]] = []
+        peaks, began = [], perf_counter()
         while len(rounds) < ROUNDS or perf_counter() - began < arguments.seconds:
             peaks.append(float(ours("peak")))
             rounds.append({name: timer() for name, timer in timers.items()})
