@@ -90,10 +90,13 @@ impl Mapping for Bytes {
     fn release_pages(&self) {
         #[cfg(unix)]
         if let Whole::Mapped(map) = &*self.whole {
+            // Reading one page can map its neighbours, up to a huge page, so those go too.
+            const HUGE_PAGE: usize = 2 << 20;
+            let start = self.start - self.start % HUGE_PAGE;
+            let end = (self.start + self.len).next_multiple_of(HUGE_PAGE).min(map.len());
             // SAFETY: the map is shared and read-only, so its pages come back from the file unchanged.
-            let _ = unsafe {
-                map.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, self.start, self.len)
-            };
+            let _ =
+                unsafe { map.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, start, end - start) };
         }
     }
 }

@@ -14,6 +14,10 @@ use crate::io::{concerning, malformed, quoted};
 use crate::nn::{Buffer, Module, Param, Visitor};
 use crate::{DType, Result, Tensor};
 
+/// Weights up to this size are copied. Each run reads a bias where it lies, which would keep the file resident far
+/// around it.
+const MOST_COPIED: usize = 64 << 10;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
     Parameter,
@@ -133,8 +137,13 @@ impl Reader<'_> {
         }
         let storage = self.package.read(&key.0, |entry| {
             let bytes = if self.verify { entry.verified()? } else { entry.bytes()? };
-            // Verifying made the pages resident, and a weight that is packed or unused should not stay so.
-            bytes.release_pages();
+            let bytes = if bytes.len() <= MOST_COPIED {
+                bytes.lending(false)
+            } else {
+                // Verifying made the pages resident, and a weight that is packed or unused should not stay so.
+                bytes.release_pages();
+                bytes
+            };
             let whole = bytes.len() - bytes.len() % dtype.element_size();
             Encoding::of(dtype).storage(&bytes.part(0, whole, "its data")?)
         })?;
