@@ -28,9 +28,9 @@ use crate::work;
 /// What the transforms cost for each point and channel, in multiply-adds.
 const TRANSFORM_COST: f64 = 7.0;
 
-/// The rounding of 4×4 tiles grows with the number of channels summed. Up to this many it is near that of a direct sum.
+/// The rounding of 4×4 tiles grows with the number of channels summed. Up to this many it is that of a direct sum.
 /// With 256, it doubles the error of a ResNet-101, for a gain of a few percent.
-const MOST_WIDE_CHANNELS: usize = 32;
+const MOST_WIDE_CHANNELS: usize = 16;
 
 /// Computes the pass, unless a direct sum would be faster, and says whether it has. A result that is not finite does
 /// not count, since the method's differences turn an infinity into NaN.
