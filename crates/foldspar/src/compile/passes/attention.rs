@@ -1,10 +1,10 @@
 //! Finds attention that is written out, as `softmax(q @ kᵀ * scale + mask) @ v`, and makes it one kernel.
 
-use foldspar_core::formula;
 use foldspar_core::op::{Attention, Binary, Map, Op, Reduction, Step};
 
 use super::{Operand, operands};
 use crate::compile::graph::{Buffer, Graph, Node, Value};
+use crate::ops::identity;
 use crate::{DType, Shape, Tensor};
 
 pub(super) fn fuse(graph: &mut Graph<'_>) {
@@ -56,8 +56,8 @@ impl Found {
 fn as_floats(graph: &mut Graph<'_>, hides: Value) -> Value {
     let repeated = (0..4).filter(|&axis| hides.layout.strides[axis] == 0);
     let layout = repeated.fold(hides.layout.clone(), |layout, axis| layout.slice(axis, 0, 1, 1));
-    let program = formula!(|hides| hides);
-    let map = Map { program, compute: DType::F32, output: DType::F32, scalars: Default::default() };
+    let map =
+        Map { program: identity(), compute: DType::F32, output: DType::F32, scalars: Default::default() };
     let terms = graph.add_node("masked_fill", Op::Map(map), vec![Value { layout, ..hides }]);
     Value { layout: terms.layout.expand(&hides.layout.shape).expect("only sizes of 1 differ"), ..terms }
 }

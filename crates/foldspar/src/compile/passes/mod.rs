@@ -9,13 +9,13 @@ mod layouts;
 
 use std::sync::{LazyLock, Mutex};
 
-use foldspar_core::formula;
 use foldspar_core::op::{Map, Op, Program, Step};
 use rustc_hash::FxHashMap;
 
 use super::graph::{Graph, Node, Value};
 use crate::Scalar;
 use crate::autograd::lock;
+use crate::ops::identity;
 
 /// Runs every pass, and gives the [steady buffers](Graph::steady_buffers).
 pub(super) fn optimize(graph: &mut Graph<'_>) -> Vec<bool> {
@@ -69,12 +69,8 @@ fn interned(steps: Vec<Step>, results: Vec<u16>) -> &'static Program {
 impl Node {
     /// Copies `from` to `to`, which has its shape and type.
     fn copy(from: Value, to: Value) -> Node {
-        let map = Map {
-            program: formula!(|x| x),
-            compute: to.dtype,
-            output: to.dtype,
-            scalars: Default::default(),
-        };
+        let map =
+            Map { program: identity(), compute: to.dtype, output: to.dtype, scalars: Default::default() };
         Node { name: "copy", op: Op::Map(map), inputs: vec![from], outputs: vec![to] }
     }
 
