@@ -24,8 +24,8 @@ pub struct Source {
     /// The program to use, in a package that holds several
     #[arg(long, value_name = "NAME")]
     program: Option<String>,
-    /// A device that `foldspar devices` lists
-    #[arg(short, long, default_value_t)]
+    /// A device that `foldspar devices` lists, or `auto` for the fastest
+    #[arg(short, long, default_value_t, value_parser = foldspar::find_device)]
     pub device: Device,
     /// The number of threads [default: one for each core]
     #[arg(short, long, value_parser = clap::value_parser!(u16).range(1..=1024))]
@@ -44,6 +44,7 @@ impl Source {
         if let Some(path) = &self.weights {
             model.load_state_dict(&io::load(path)?).map_err(|error| error.within("--weights"))?;
         }
+        model.convert(self.device.into())?;
         Ok(model)
     }
 

@@ -1,7 +1,7 @@
 //! What a device must implement.
 
 use crate::op::Op;
-use crate::{DType, Layout, Result, Shape, Storage};
+use crate::{DType, Device, Layout, Result, Shape, Storage};
 
 /// An operand as a kernel sees it.
 #[derive(Clone, Copy)]
@@ -17,6 +17,25 @@ impl<'a> View<'a> {
     #[inline]
     pub fn shape(&self) -> &'a Shape {
         &self.layout.shape
+    }
+
+    /// Where the operand is.
+    #[inline]
+    pub fn device(&self) -> Device {
+        self.storage.memory().device()
+    }
+
+    /// Whether `other` has this shape and steps through memory in the same way.
+    pub fn lies_like(&self, other: View<'_>) -> bool {
+        let (ours, theirs) = (self.layout, other.layout);
+        ours.shape == theirs.shape
+            && (0..ours.rank())
+                .all(|axis| ours.shape[axis] == 1 || ours.strides[axis] == theirs.strides[axis])
+    }
+
+    /// The size of the elements together, which for a view with no gaps is that of its memory.
+    pub fn bytes(&self) -> usize {
+        self.shape().numel() * self.dtype.element_size()
     }
 
     /// The address of the element whose indices are all zero. It is aligned for the dtype, and no more.

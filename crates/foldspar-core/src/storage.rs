@@ -29,6 +29,7 @@ pub struct Storage {
     /// Zero unless this is a weight.
     stamp: AtomicU64,
     packed: Mutex<Vec<Packed>>,
+    doubts: AtomicU64,
 }
 
 impl Storage {
@@ -38,7 +39,13 @@ impl Storage {
     /// Wraps `memory`.
     #[inline]
     pub fn new(memory: Memory, access: Access) -> Storage {
-        Storage { memory, access, stamp: AtomicU64::new(0), packed: Mutex::new(Vec::new()) }
+        Storage {
+            memory,
+            access,
+            stamp: AtomicU64::new(0),
+            packed: Mutex::new(Vec::new()),
+            doubts: AtomicU64::new(0),
+        }
     }
 
     /// The bytes.
@@ -51,6 +58,12 @@ impl Storage {
     #[inline]
     pub fn access(&self) -> Access {
         self.access
+    }
+
+    /// For a back end that finds faults after an op has returned: a bit for each of its reports that may concern these
+    /// bytes.
+    pub fn doubts(&self) -> &AtomicU64 {
+        &self.doubts
     }
 
     /// Says that these bytes are a model's weight, so they are likely to be read many times between writes.

@@ -69,6 +69,7 @@ unsafe fn run_any(op: &Op, inputs: &[View<'_>], outputs: &[View<'_>]) -> Result<
             Op::NormalizeGrad { norm, eps } => normalize::backward(norm, eps, inputs, outputs)?,
             Op::Softmax { axis, log } => softmax::forward(axis, log, inputs[0], output)?,
             Op::SoftmaxGrad { axis, log } => softmax::backward(axis, log, inputs[0], inputs[1], output)?,
+            Op::Transfer { .. } => map::copy(inputs[0], output)?,
         }
     }
     Ok(())

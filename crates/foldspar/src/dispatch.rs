@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 use crate::autograd::{self, Rule};
 use crate::compile::trace;
 use crate::tensor::Data;
-use crate::{Device, Error, Result, Tensor, profile};
+use crate::{Device, Error, Result, Tensor, device, profile};
 
 /// The results of one primitive.
 pub(crate) type Outputs = SmallVec<[Tensor; 2]>;
@@ -38,6 +38,15 @@ pub(crate) fn dispatch(name: &'static str, op: Op, inputs: &[&Tensor]) -> Result
     Ok(dispatch_all(name, op, inputs)?.swap_remove(0))
 }
 
+/// [`dispatch`] for a primitive whose inputs do not say on which `device` its output belongs.
+pub(crate) fn dispatch_on(name: &'static str, op: Op, inputs: &[&Tensor], device: Device) -> Result<Tensor> {
+    let plain: Outputs = inputs.iter().map(|input| input.resolve_conj()).collect::<Result<_>>()?;
+    let specs = op.outputs(name, &views(plain.iter()))?;
+    // SAFETY: they are what the op's rule describes.
+    Ok(unsafe { produce(name, op, &plain.iter().collect::<SmallVec<[_; 1]>>(), specs, device)? }
+        .swap_remove(0))
+}
+
 /// [`dispatch`] for a map. In the usual case it builds no lists, which would be most of the time of a small op.
 #[inline(always)]
 pub(crate) fn dispatch_map<const N: usize>(
@@ -49,13 +58,13 @@ pub(crate) fn dispatch_map<const N: usize>(
     for at in 0..N {
         views[at] = inputs[at].raw();
         is_odd |= inputs[at].is_conj() | inputs[at].is_placeholder() | inputs[at].is_exposed();
+        is_odd |= !inputs[at].device().is_cpu();
     }
     let Some(shape) = map.plain_shape(&views).filter(|_| !is_odd && map.program.results().len() == 1) else {
         return dispatch(name, Op::Map(map), &inputs);
     };
-    let device = common_device(name, &inputs)?;
     let spec = Spec { layout: Layout::contiguous(shape.clone()), dtype: map.output };
-    let (mut output, op) = (Tensor::allocate(name, spec, device)?, Op::Map(map));
+    let (mut output, op) = (Tensor::allocate(name, spec, Device::Cpu)?, Op::Map(map));
     // SAFETY: the output is what the map's rule describes, and it is new.
     unsafe { run(name, &op, &views, &[output.raw()])? };
     if autograd::is_recorded(&inputs) {
@@ -70,20 +79,31 @@ pub(crate) fn dispatch_all(name: &'static str, op: Op, inputs: &[&Tensor]) -> Re
         let plain = inputs.iter().map(|input| input.resolve_conj()).collect::<Result<Vec<_>>>()?;
         return dispatch_all(name, op, &plain.iter().collect::<Vec<_>>());
     }
+    if device::is_mixed(inputs) {
+        let together = device::brought_together(name, &op, inputs, 0)?;
+        return dispatch_all(name, op, &together.iter().collect::<Vec<_>>());
+    }
     let specs = op.outputs(name, &views(inputs.iter().copied()))?;
+    let device = inputs.first().map_or_else(device::ambient, |input| input.device());
     // SAFETY: they are what the op's rule describes.
-    unsafe { produce(name, op, inputs, specs) }
+    unsafe { produce(name, op, inputs, specs, device) }
 }
 
 /// Runs `op` into new tensors, or adds it to the trace, and notes it for the backward pass.
 ///
 /// # Safety
-/// `specs` describe outputs that [`Backend::run`] allows for these inputs.
-unsafe fn produce(name: &'static str, op: Op, inputs: &[&Tensor], specs: Specs) -> Result<Outputs> {
-    let device = common_device(name, inputs)?;
+/// `specs` describe outputs that [`Backend::run`] allows for these inputs, which are on `device` unless the op is a
+/// transfer.
+unsafe fn produce(
+    name: &'static str,
+    op: Op,
+    inputs: &[&Tensor],
+    specs: Specs,
+    device: Device,
+) -> Result<Outputs> {
     let mut outputs = Outputs::new();
     if trace::wants(&op, inputs) {
-        outputs = trace::record(name, &op, inputs, specs)?;
+        outputs = trace::record(name, &op, inputs, specs, device)?;
     } else {
         for spec in specs {
             outputs.push(Tensor::allocate(name, spec, device)?);
@@ -97,17 +117,21 @@ unsafe fn produce(name: &'static str, op: Op, inputs: &[&Tensor], specs: Specs) 
     Ok(outputs)
 }
 
-/// Runs `map`, which has one result, into a new tensor of `layout`. No input may be a conjugate view.
+/// Runs `map`, which has one result, into a new tensor of `layout` on `device`. Any input is there, and is not a
+/// conjugate view.
 pub(crate) fn dispatch_to(
     name: &'static str,
     map: Map,
     inputs: &[&Tensor],
     layout: Layout,
+    device: Device,
 ) -> Result<Tensor> {
     let spec = map.output(name, &views(inputs.iter().copied()))?;
     assert!(layout.is_dense() && layout.offset == 0 && spec.layout.expand(&layout.shape).is_some());
+    assert!(inputs.iter().all(|input| input.device() == device));
     // SAFETY: the output has no gaps, and the inputs broadcast to it.
-    Ok(unsafe { produce(name, Op::Map(map), inputs, smallvec![Spec { layout, ..spec }])? }.swap_remove(0))
+    Ok(unsafe { produce(name, Op::Map(map), inputs, smallvec![Spec { layout, ..spec }], device)? }
+        .swap_remove(0))
 }
 
 /// A view of `input`'s storage at `layout`, which `alias` describes and which lies within that storage.
@@ -132,6 +156,15 @@ pub(crate) fn update(
     targets: &mut [&mut Tensor],
     others: &[&Tensor],
 ) -> Result<()> {
+    let device = targets[0].device();
+    if targets
+        .iter()
+        .map(|target| &**target)
+        .chain(others.iter().copied())
+        .any(|operand| operand.device() != device)
+    {
+        return update_mixed(name, op, targets, others);
+    }
     if let [target] = targets
         && (autograd::is_recorded(&[&**target]) || autograd::is_recorded(others))
     {
@@ -159,7 +192,6 @@ pub(crate) fn update(
     if trace::wants(&op, &operands) {
         return update_traced(name, op, targets, &operands);
     }
-    let device = common_device(name, &operands)?;
     let operands = views(inputs.iter());
     let mut outputs = Outputs::new();
     for ((spec, target), in_place) in op.outputs(name, &operands)?.into_iter().zip(&inputs).zip(in_place) {
@@ -181,6 +213,15 @@ pub(crate) fn update(
         target.data = output.data;
     }
     Ok(())
+}
+
+#[cold]
+fn update_mixed(name: &'static str, op: Op, targets: &mut [&mut Tensor], others: &[&Tensor]) -> Result<()> {
+    let operands: Vec<&Tensor> =
+        targets.iter().map(|target| &**target).chain(others.iter().copied()).collect();
+    // The copies of the targets must be gone by the write, which could otherwise not go in place.
+    let others = device::brought_together(name, &op, &operands, targets.len())?.split_off(targets.len());
+    update(name, op, targets, &others.iter().collect::<Vec<_>>())
 }
 
 /// In a trace, a write is the pure operation and a rebinding. The plan finds where that can be done in place.
@@ -237,18 +278,6 @@ fn views<'a>(tensors: impl Iterator<Item = &'a Tensor>) -> SmallVec<[View<'a>; 4
     tensors.map(Tensor::raw).collect()
 }
 
-#[inline]
-fn common_device(name: &str, inputs: &[&Tensor]) -> Result<Device> {
-    let device = inputs.first().map(|input| input.device()).unwrap_or_default();
-    match inputs.iter().find(|input| input.device() != device) {
-        Some(other) => Err(Error::device(
-            name,
-            format!("got tensors on {device} and {}; move them to one device with `to`", other.device()),
-        )),
-        None => Ok(device),
-    }
-}
-
 /// # Safety
 /// That of [`Backend::run`].
 #[inline(always)]
@@ -259,11 +288,16 @@ pub(crate) unsafe fn run(
     outputs: &[View<'_>],
 ) -> Result<()> {
     crate::bindings::check_interrupt(name)?;
+    if !outputs[0].device().is_cpu() || matches!(op, Op::Transfer { .. }) {
+        // SAFETY: the caller's promise.
+        return unsafe { device::run(name, op, inputs, outputs) }.map_err(|error| error.within(name));
+    }
+    inputs.iter().try_for_each(|input| input.storage.memory().wait())?;
     let began = profile::begin();
     // SAFETY: the caller's promise.
     let outcome = unsafe { Cpu.run(op, inputs, outputs) };
     if let Some(began) = began {
-        profile::end(began, name, inputs);
+        profile::add(profile::event(began, name, inputs));
     }
     outcome.map_err(|error| error.within(name))
 }

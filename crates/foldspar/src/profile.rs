@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 
 use foldspar_core::View;
 
-use crate::Shape;
+use crate::{Device, Shape};
 
 thread_local! {
     /// When the innermost recording began.
@@ -38,6 +38,10 @@ pub struct Event {
     pub start: Duration,
     /// How long it took.
     pub duration: Duration,
+    /// Where its operands are.
+    pub device: Device,
+    /// Whether that device lacks it, so that it ran on the CPU, with copies both ways.
+    pub is_fallback: bool,
 }
 
 /// The kernels that [`record`] saw. It prints as a table of the time per operation.
@@ -48,6 +52,8 @@ pub struct Profile {
 }
 
 /// Runs `work`, and times the kernels that it calls from this thread.
+///
+/// On a GPU each kernel is waited for, so the time between kernels is longer than it otherwise is.
 pub fn record<T>(work: impl FnOnce() -> T) -> (T, Profile) {
     struct Outer(Option<Instant>, Vec<Event>);
 
@@ -69,11 +75,17 @@ pub(crate) fn begin() -> Option<Instant> {
     START.get().map(|_| Instant::now())
 }
 
+/// A kernel on the CPU that has just ended.
 #[cold]
-pub(crate) fn end(began: Instant, op: &'static str, inputs: &[View<'_>]) {
+pub(crate) fn event(began: Instant, op: &'static str, inputs: &[View<'_>]) -> Event {
     let (duration, start) = (began.elapsed(), began - START.get().unwrap_or(began));
     let shapes = inputs.iter().map(|input| input.shape().clone()).collect();
-    EVENTS.with_borrow_mut(|events| events.push(Event { op, shapes, start, duration }));
+    Event { op, shapes, start, duration, device: Device::Cpu, is_fallback: false }
+}
+
+#[cold]
+pub(crate) fn add(event: Event) {
+    EVENTS.with_borrow_mut(|events| events.push(event));
 }
 
 impl Profile {
@@ -86,7 +98,11 @@ impl Profile {
     pub fn to_trace(&self) -> String {
         let event = |event: &Event| {
             let [start, duration] = [event.start, event.duration].map(|time| time.as_secs_f64() * 1e6);
-            let args = serde_json::json!({"shapes": format!("{:?}", event.shapes)});
+            let args = serde_json::json!({
+                "shapes": format!("{:?}", event.shapes),
+                "device": event.device.to_string(),
+                "fallback": event.is_fallback,
+            });
             serde_json::json!({"name": event.op, "ph": "X", "ts": start, "dur": duration, "pid": 1, "tid": 1, "args": args})
         };
         serde_json::json!({"traceEvents": self.events.iter().map(event).collect::<Vec<_>>()}).to_string()
@@ -95,18 +111,20 @@ impl Profile {
 
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut totals = BTreeMap::<&str, (Duration, usize)>::new();
+        let mut totals = BTreeMap::<(&str, bool), (Duration, usize)>::new();
         for event in &self.events {
-            let (time, calls) = totals.entry(event.op).or_default();
+            let (time, calls) = totals.entry((event.op, event.is_fallback)).or_default();
             (*time, *calls) = (*time + event.duration, *calls + 1);
         }
         let mut rows: Vec<_> = totals.into_iter().collect();
         rows.sort_by_key(|&(_, (time, _))| std::cmp::Reverse(time));
         let between = self.elapsed.saturating_sub(self.events.iter().map(|event| event.duration).sum());
         write!(f, "        ms   share   calls  op")?;
-        for (op, (time, calls)) in rows.into_iter().chain([("(between kernels)", (between, 0))]) {
+        let gaps = (("(between kernels)", false), (between, 0));
+        for ((op, is_fallback), (time, calls)) in rows.into_iter().chain([gaps]) {
+            let note = if is_fallback { " (fell back to the CPU)" } else { "" };
             let (ms, share) = (time.as_secs_f64() * 1e3, 100.0 * time.div_duration_f64(self.elapsed));
-            write!(f, "\n{ms:>10.3}  {share:>5.1}%  {calls:>6}  {op}")?;
+            write!(f, "\n{ms:>10.3}  {share:>5.1}%  {calls:>6}  {op}{note}")?;
         }
         Ok(())
     }

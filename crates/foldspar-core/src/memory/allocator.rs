@@ -5,6 +5,7 @@ use std::any::Any;
 use std::ptr::NonNull;
 
 use super::ledger::Ledger;
+use super::pool::{self, Reuse};
 use super::{ALIGNMENT, host, threads};
 use crate::{Device, Error, Result};
 
@@ -67,6 +68,7 @@ pub struct Block {
 enum Origin {
     Plain(Layout),
     Caching,
+    Pool(Reuse),
     Raw,
 }
 
@@ -89,9 +91,15 @@ impl Block {
         Block { pointer, request, origin: Origin::Raw }
     }
 
-    /// The address of the first byte, on a device whose memory has addresses, as the CPU's does.
+    /// The address of the first byte, on a device whose memory has addresses: the CPU or a CUDA one.
     pub fn as_ptr(&self) -> Option<NonNull<u8>> {
-        Some(self.pointer)
+        Some(self.pointer).filter(|_| !matches!(self.device(), Device::Gpu(_)))
+    }
+
+    fn from_pool(request: Request, reuse: Reuse) -> Result<Block> {
+        Ledger::of(request.device).admit(request.size)?;
+        let pointer = pool::of(request.device)?.allocate(request.size, reuse)?;
+        Ok(Block { pointer, request, origin: Origin::Pool(reuse) })
     }
 
     /// The size in bytes.
@@ -137,12 +145,17 @@ impl Drop for Block {
                 // SAFETY: `CachingAllocator` got this pointer from `host` for this size.
                 threads::with_current(|thread| unsafe { host::free(thread, self.pointer, self.size()) })
             }
+            Origin::Pool(reuse) => {
+                let pool = pool::of(self.device()).expect("the block came from this pool");
+                // SAFETY: it gave this pointer for this size and reuse.
+                unsafe { pool.free(self.pointer, self.size(), reuse) }
+            }
             Origin::Raw => ledger.refund(self.size()),
         }
     }
 }
 
-/// Takes each block from Rust's global allocator and gives it straight back.
+/// Takes each block from Rust's global allocator, or from the device's driver, and gives it straight back.
 ///
 /// It is slower than [`CachingAllocator`], but keeps nothing, and tools such as valgrind see every block.
 #[derive(Clone, Copy, Debug, Default)]
@@ -158,6 +171,9 @@ impl PlainAllocator {
 
 impl Allocator for PlainAllocator {
     fn allocate(&self, request: Request) -> Result<Block> {
+        if !request.device.is_cpu() {
+            return Block::from_pool(request, Reuse::Plain);
+        }
         Ledger::of(request.device).charge(request.size, || {
             let refused = || Error::memory("allocate", "the system gives no memory");
             let layout = Layout::from_size_align(request.size, ALIGNMENT).map_err(|_| refused())?;
@@ -188,6 +204,9 @@ impl CachingAllocator {
 
 impl Allocator for CachingAllocator {
     fn allocate(&self, request: Request) -> Result<Block> {
+        if !request.device.is_cpu() {
+            return Block::from_pool(request, Reuse::Caching);
+        }
         let pointer = threads::with_current(|thread| host::allocate(thread, request.size))?;
         Ok(Block { pointer, request, origin: Origin::Caching })
     }

@@ -34,10 +34,9 @@ struct Setting {
 
 #[inline]
 fn setting(device: Device) -> &'static Setting {
-    static HOST: Setting = Setting { allocator: Mutex::new(None), is_custom: AtomicBool::new(false) };
-    match device {
-        Device::Cpu => &HOST,
-    }
+    static SETTINGS: [Setting; Device::SLOTS] =
+        [const { Setting { allocator: Mutex::new(None), is_custom: AtomicBool::new(false) } }; Device::SLOTS];
+    &SETTINGS[device.slot()]
 }
 
 pub(super) fn process_wide(device: Device) -> MutexGuard<'static, Option<Arc<dyn Allocator>>> {

@@ -15,19 +15,25 @@ pub struct Ledger {
     max_reserved: AtomicUsize,
     /// `usize::MAX` for none.
     limit: AtomicUsize,
+    /// The host promises more memory than it has. Other devices refuse by themselves.
+    is_host: bool,
 }
 
 impl Ledger {
-    #[inline]
-    pub fn of(device: Device) -> &'static Ledger {
-        static HOST: Ledger = Ledger {
+    const fn new(is_host: bool) -> Ledger {
+        Ledger {
             reserved: AtomicUsize::new(0),
             max_reserved: AtomicUsize::new(0),
             limit: AtomicUsize::new(usize::MAX),
-        };
-        match device {
-            Device::Cpu => &HOST,
+            is_host,
         }
+    }
+
+    #[inline]
+    pub fn of(device: Device) -> &'static Ledger {
+        static HOST: Ledger = Ledger::new(true);
+        static OTHERS: [Ledger; Device::SLOTS] = [const { Ledger::new(false) }; Device::SLOTS];
+        if device.is_cpu() { &HOST } else { &OTHERS[device.slot()] }
     }
 
     pub fn reserved(&self) -> usize {
@@ -62,7 +68,7 @@ impl Ledger {
 
     /// Whether `total` bytes may be reserved in all.
     pub fn admit(&self, total: usize) -> Result<()> {
-        match (self.limit(), capacity::total()) {
+        match (self.limit(), if self.is_host { capacity::total() } else { isize::MAX as usize }) {
             (Some(limit), _) if total > limit => Err(refusal("the limit is", limit)),
             (_, capacity) if total > capacity => Err(refusal("this process can have at most", capacity)),
             _ => Ok(()),
@@ -79,7 +85,8 @@ impl Ledger {
                 Err(now) => before = now,
             }
         }
-        let obtained = check_available(size).and_then(|()| obtain()).inspect_err(|_| self.refund(size))?;
+        let available = if self.is_host { check_available(size) } else { Ok(()) };
+        let obtained = available.and_then(|()| obtain()).inspect_err(|_| self.refund(size))?;
         self.max_reserved.fetch_max(before + size, Relaxed);
         Ok(obtained)
     }
@@ -94,7 +101,8 @@ impl Ledger {
     }
 }
 
-fn check_available(size: usize) -> Result<()> {
+/// Refuses `size` more bytes of host memory if the machine does not have them.
+pub fn check_available(size: usize) -> Result<()> {
     match (size >= WORTH_ASKING).then(capacity::available).flatten() {
         Some(available) if size > available => Err(refusal("the machine's free memory is", available)),
         _ => Ok(()),

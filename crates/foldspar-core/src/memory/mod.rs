@@ -1,8 +1,8 @@
 //! Device memory.
 //!
 //! [`Memory`] is what a storage holds. It comes from the allocator that `current` picks, by default the
-//! caching one, which is the device-neutral `policy` applied to the `host`'s pages. `threads` counts the
-//! allocated bytes and `ledger` the reserved ones.
+//! caching one, which is the device-neutral `policy` applied to the `host`'s pages. Other devices' back
+//! ends apply it in a [`Pool`]. `threads` and `pool` count the allocated bytes, and `ledger` the reserved ones.
 
 mod allocator;
 mod current;
@@ -11,6 +11,7 @@ mod fork;
 mod host;
 mod ledger;
 mod policy;
+mod pool;
 mod recording;
 mod size;
 mod spin;
@@ -20,11 +21,15 @@ mod threads;
 
 use std::num::NonZeroUsize;
 use std::ptr::NonNull;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 pub use allocator::{Allocator, Block, CachingAllocator, PlainAllocator, Request};
 pub use current::{set_allocator, with_allocator};
 use ledger::Ledger;
+pub use ledger::check_available;
+pub use policy::{Backing, Heap, LARGE_PAGE};
+use pool::Record;
+pub use pool::{Charged, Pool, Reuse, register};
 pub use recording::{Allocation, Recording, Timeline};
 use size::Size;
 pub use stats::{
@@ -38,18 +43,30 @@ use crate::{Device, Error, Result};
 pub const ALIGNMENT: usize = 64;
 
 /// A range of bytes on a device, given back when dropped.
+///
+/// Only the CPU's may be read through its address. That of a [`Device::Gpu`] is a number that its back end made up.
 pub struct Memory {
     pointer: NonNull<u8>,
     len: usize,
-    device: Device,
-    /// `None` for the default allocator, which so needs no box and no shared reference count.
-    owner: Option<Box<Owner>>,
+    /// `None` for the host's default allocator, which so needs no box and no shared reference count.
+    owner: Option<Box<(Device, Owner)>>,
 }
 
 enum Owner {
     Allocator(Arc<dyn Allocator>, Block),
     Foreign(Box<dyn FnOnce() + Send>),
     Mapped(Box<dyn Mapping>),
+    /// The copy is dropped before the memory that it fills.
+    Arriving(Box<dyn Arrival>, Memory),
+    /// There are no bytes.
+    Nobody,
+}
+
+/// A copy to the host that may not have ended. Dropping it must leave nothing that could still write.
+pub trait Arrival: Send + Sync {
+    /// Returns when the bytes are in `destination`, or with the reason why they never will be. It is called before
+    /// every use of them, from any thread.
+    fn wait(&self, destination: &Memory) -> Result<()>;
 }
 
 /// Keeps a part of a file mapped.
@@ -69,11 +86,11 @@ impl Memory {
     pub fn allocate(device: Device, len: usize) -> Result<Memory> {
         // The usual case comes back in a register. Built out of line, a `Memory` is written in words and
         // read back in wider loads, which stalls.
-        let (pointer, owner) = match allocate_cached(device, len) {
+        let (pointer, owner) = match device.is_cpu().then(|| allocate_cached(len)).flatten() {
             Some(pointer) => (pointer, None),
             None => allocate_in_full(device, len)?,
         };
-        Ok(Memory { pointer, len, device, owner })
+        Ok(Memory { pointer, len, owner })
     }
 
     /// Adopts someone else's bytes. `deleter` runs once, on drop.
@@ -86,7 +103,7 @@ impl Memory {
         len: usize,
         deleter: Box<dyn FnOnce() + Send>,
     ) -> Memory {
-        Memory { pointer, len, device, owner: Some(Box::new(Owner::Foreign(deleter))) }
+        Memory { pointer, len, owner: Some(Box::new((device, Owner::Foreign(deleter)))) }
     }
 
     /// Adopts bytes of a file.
@@ -94,14 +111,29 @@ impl Memory {
     /// # Safety
     /// `len` bytes at `pointer` must stay valid while `mapping` lives.
     pub unsafe fn mapped(pointer: NonNull<u8>, len: usize, mapping: Box<dyn Mapping>) -> Memory {
-        Memory { pointer, len, device: Device::Cpu, owner: Some(Box::new(Owner::Mapped(mapping))) }
+        Memory { pointer, len, owner: Some(Box::new((Device::Cpu, Owner::Mapped(mapping)))) }
+    }
+
+    /// This host memory, which `arrival` is still filling.
+    pub fn arriving(self, arrival: Box<dyn Arrival>) -> Memory {
+        let (pointer, len) = (self.pointer, self.len);
+        Memory { pointer, len, owner: Some(Box::new((Device::Cpu, Owner::Arriving(arrival, self)))) }
+    }
+
+    /// Waits for the bytes, if they are [arriving](Memory::arriving). Whatever reads them calls this first.
+    #[inline]
+    pub fn wait(&self) -> Result<()> {
+        match self.owner.as_deref() {
+            Some((_, Owner::Arriving(arrival, memory))) => arrival.wait(memory),
+            _ => Ok(()),
+        }
     }
 
     /// What maps the bytes, if they are a file's.
     pub fn mapping(&self) -> Option<&dyn Mapping> {
         match self.owner.as_deref()? {
-            Owner::Mapped(mapping) => Some(&**mapping),
-            Owner::Allocator(..) | Owner::Foreign(_) => None,
+            (_, Owner::Mapped(mapping)) => Some(&**mapping),
+            _ => None,
         }
     }
 
@@ -120,7 +152,7 @@ impl Memory {
     /// Where the bytes are.
     #[inline]
     pub fn device(&self) -> Device {
-        self.device
+        self.owner.as_ref().map_or(Device::Cpu, |owner| owner.0)
     }
 }
 
@@ -129,9 +161,9 @@ impl Drop for Memory {
     fn drop(&mut self) {
         match self.owner.take() {
             // SAFETY: bytes with no owner came from `host`, for this length.
-            None if self.len > 0 => unsafe { free_cached(self.device, self.pointer, self.len) },
+            None if self.len > 0 => unsafe { free_cached(self.pointer, self.len) },
             None => {}
-            Some(owner) => owner.take_back(self.len),
+            Some(owner) => owner.1.take_back(self.len),
         }
     }
 }
@@ -140,7 +172,7 @@ impl Owner {
     fn take_back(self, len: usize) {
         match self {
             Owner::Foreign(deleter) => deleter(),
-            Owner::Mapped(_) => {}
+            Owner::Mapped(_) | Owner::Arriving(..) | Owner::Nobody => {}
             Owner::Allocator(allocator, block) => {
                 threads::with_current(|thread| count_free(thread, block.device(), block.pointer, len));
                 allocator.free(block);
@@ -151,7 +183,11 @@ impl Owner {
 
 #[inline]
 fn count_allocation(thread: &Thread, device: Device, pointer: NonNull<u8>, len: usize) {
-    thread.count_allocation(len);
+    if device.is_cpu() {
+        thread.count_allocation(len)
+    } else {
+        Record::of(device).count_allocation(len)
+    }
     if recording::is_on() {
         recording::note_allocation(device, pointer.addr().get(), len);
     }
@@ -159,14 +195,19 @@ fn count_allocation(thread: &Thread, device: Device, pointer: NonNull<u8>, len: 
 
 #[inline]
 fn count_free(thread: &Thread, device: Device, pointer: NonNull<u8>, len: usize) {
-    thread.count_free(len);
+    if device.is_cpu() {
+        thread.count_free(len)
+    } else {
+        Record::of(device).count_free(len)
+    }
     if recording::is_on() {
         recording::note_free(device, pointer.addr().get());
     }
 }
 
 /// The usual case: the default allocator serves this thread, whose cache has such a block.
-fn allocate_cached(device: Device, len: usize) -> Option<NonNull<u8>> {
+fn allocate_cached(len: usize) -> Option<NonNull<u8>> {
+    let device = Device::Cpu;
     if !current::is_default(device) || Ledger::of(device).is_over_limit() {
         return None;
     }
@@ -179,26 +220,29 @@ fn allocate_cached(device: Device, len: usize) -> Option<NonNull<u8>> {
 
 /// # Safety
 /// As for [`host::free`].
-unsafe fn free_cached(device: Device, pointer: NonNull<u8>, len: usize) {
+unsafe fn free_cached(pointer: NonNull<u8>, len: usize) {
     threads::with_current(|thread| {
-        count_free(thread, device, pointer, len);
+        count_free(thread, Device::Cpu, pointer, len);
         // SAFETY: the caller's promise.
         unsafe { host::free(thread, pointer, len) }
     });
 }
 
-type Obtained = (NonNull<u8>, Option<Box<Owner>>);
+type Obtained = (NonNull<u8>, Option<Box<(Device, Owner)>>);
 
 /// Asks the current allocator, and if it refuses, empties the caches and asks again.
 fn allocate_in_full(device: Device, len: usize) -> Result<Obtained> {
+    static CACHING: LazyLock<Arc<dyn Allocator>> = LazyLock::new(|| Arc::new(CachingAllocator));
     if len == 0 {
-        return Ok((NonNull::without_provenance(const { NonZeroUsize::new(ALIGNMENT).unwrap() }), None));
+        let owner = (!device.is_cpu()).then(|| Box::new((device, Owner::Nobody)));
+        return Ok((NonNull::without_provenance(const { NonZeroUsize::new(ALIGNMENT).unwrap() }), owner));
     }
     let (request, allocator) = (Request::new(device, len), current::custom(device));
     let attempt = || {
         Ledger::of(device).check_limit()?;
         match &allocator {
             Some(allocator) => obtain_from(allocator, request),
+            None if !device.is_cpu() => obtain_from(&CACHING, request),
             None => Ok((threads::with_current(|thread| host::allocate(thread, len))?, None)),
         }
     };
@@ -215,7 +259,9 @@ fn allocate_in_full(device: Device, len: usize) -> Result<Obtained> {
 fn obtain_from(allocator: &Arc<dyn Allocator>, request: Request) -> Result<Obtained> {
     let block = allocator.allocate(request)?;
     match block.check(request) {
-        Ok(pointer) => Ok((pointer, Some(Box::new(Owner::Allocator(allocator.clone(), block))))),
+        Ok(pointer) => {
+            Ok((pointer, Some(Box::new((block.device(), Owner::Allocator(allocator.clone(), block))))))
+        }
         Err(fault) => {
             allocator.free(block);
             Err(fault)

@@ -1,6 +1,9 @@
 //! Reading and steering a device's memory.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::ledger::Ledger;
+use super::pool::{self, Record};
 use super::{current, host, threads};
 use crate::Device;
 
@@ -26,16 +29,23 @@ pub struct Stats {
 
 /// All the figures of `device`.
 pub fn stats(device: Device) -> Stats {
-    let (ledger, threads) = (Ledger::of(device), threads::registry());
-    let (allocated, reserved) = (threads.allocated(), ledger.reserved());
+    let (allocated, max_allocated, allocations) = if device.is_cpu() {
+        let threads = threads::registry();
+        (threads.allocated(), threads.max_allocated(), threads.allocations())
+    } else {
+        let Record { allocated, max_allocated, allocations, .. } = Record::of(device);
+        (allocated.load(Relaxed), max_allocated.load(Relaxed), allocations.load(Relaxed))
+    };
+    let ledger = Ledger::of(device);
+    let reserved = ledger.reserved();
     // Another thread may be between raising a figure and raising its peak.
     Stats {
         allocated,
-        max_allocated: threads.max_allocated().max(allocated),
+        max_allocated: max_allocated.max(allocated),
         reserved,
         max_reserved: ledger.max_reserved().max(reserved),
         limit: ledger.limit(),
-        allocations: threads.allocations(),
+        allocations,
     }
 }
 
@@ -61,7 +71,12 @@ pub fn max_reserved(device: Device) -> usize {
 
 /// Lowers both peaks to the present figures.
 pub fn reset_peak_stats(device: Device) {
-    threads::registry().reset_peak();
+    if device.is_cpu() {
+        threads::registry().reset_peak();
+    } else {
+        let record = Record::of(device);
+        record.max_allocated.store(record.allocated.load(Relaxed), Relaxed);
+    }
     Ledger::of(device).reset_peak();
 }
 
@@ -71,7 +86,11 @@ pub fn reset_peak_stats(device: Device) {
 /// including the part that other threads hold.
 pub fn empty_cache(device: Device) {
     current::all(device).iter().for_each(|allocator| allocator.release());
-    host::release();
+    if device.is_cpu() {
+        host::release();
+    } else if let Ok(pool) = pool::of(device) {
+        pool.release();
+    }
 }
 
 /// Bounds the [`reserved`] bytes of `device`, or lifts the bound.

@@ -22,12 +22,12 @@ pub use program::{Binary, Map, Program, Step, Unary, Value};
 pub use rules::{Spec, Specs};
 pub use window::{Conv, Role, Slide, Window, Windows};
 
-use crate::{Axes, DType, Layout, Scalar, Shape};
+use crate::{Axes, DType, Device, Layout, Scalar, Shape};
 
 /// A primitive operation. Inputs may have any strides. Outputs are contiguous unless it says otherwise.
 ///
 /// Indices are `I64`. One outside `0..size` is an [`ErrorKind::Index`](crate::ErrorKind::Index) error, found
-/// before a `base` that is updated in place has changed. Half types accumulate in f32.
+/// before a `base` that is updated in place has changed. A GPU reports it at the next read. Half types accumulate in f32.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(missing_docs)]
 pub enum Op {
@@ -96,6 +96,17 @@ pub enum Op {
     Softmax { axis: usize, log: bool },
     /// `[grad, y]`: the gradient of [`Op::Softmax`]'s input, given its result `y`.
     SoftmaxGrad { axis: usize, log: bool },
+    /// `[x]`: a copy on another device, whose dimensions nest as those of `x` do. It is between back ends, so the
+    /// front end runs it.
+    Transfer { from: Device, to: Device },
+}
+
+impl Op {
+    /// Whether input `at` only says where to read or write.
+    pub fn is_index(&self, at: usize) -> bool {
+        use Op::*;
+        at == 1 && matches!(self, IndexSelect { .. } | IndexUpdate { .. } | Gather { .. } | Scatter { .. })
+    }
 }
 
 /// What [`Op::Random`] draws from.

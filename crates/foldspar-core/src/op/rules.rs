@@ -121,6 +121,10 @@ impl Op {
                 assert!(axis < x().shape().len() && inputs.iter().all(|input| input.shape() == x().shape()));
                 one(x().shape().clone(), x().dtype)
             }
+            Op::Transfer { .. } => {
+                let layout = Layout::ordered(x().shape().clone(), x().layout.order().into_iter());
+                Ok(smallvec![Spec { layout, dtype: x().dtype }])
+            }
         }
     }
 }

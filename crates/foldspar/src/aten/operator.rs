@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::table::{self, Row};
 use super::value::Output;
 use super::{Args, FromValue, Handle, Value};
-use crate::{DType, Error, Result, Tensor};
+use crate::{DType, Device, Error, Result, Tensor, device};
 
 type Function = dyn Fn(&Args) -> Result<Value> + Send + Sync;
 
@@ -116,6 +116,14 @@ pub fn register(name: &str, function: impl Fn(&Args) -> Result<Value> + Send + S
 impl Operator {
     /// Calls it with arguments named as in its schema. Several results come as a list.
     pub fn call(&self, args: &[(&str, Value)]) -> Result<Value> {
+        if !device::is_any_open() {
+            return self.call_here(args);
+        }
+        let device = device_of(args.iter().map(|(_, value)| value)).unwrap_or_else(device::ambient);
+        device::with_ambient(device, || self.call_here(args))
+    }
+
+    fn call_here(&self, args: &[(&str, Value)]) -> Result<Value> {
         let args = Args { op: &self.name, values: args };
         let result = match &self.form {
             Form::Plain(row) => row.call(&args),
@@ -165,6 +173,16 @@ impl Operator {
     pub(crate) fn reads_values(&self) -> bool {
         self.row().is_some_and(Row::reads_values)
     }
+}
+
+/// The device of the tensors among `values`. Any other outranks the CPU.
+fn device_of<'a>(values: impl Iterator<Item = &'a Value>) -> Option<Device> {
+    let device = |value: &Value| match value {
+        Value::Tensor(handle) => Some(handle.device()),
+        Value::List(items) => device_of(items.as_slice().iter()),
+        _ => None,
+    };
+    values.filter_map(device).min_by_key(|device| device.is_cpu())
 }
 
 fn in_place(row: &Row, args: &Args) -> Result<Value> {

@@ -88,6 +88,9 @@ impl Tensor {
             let [got, wanted] = [grad, self].map(|tensor| format!("{} {}", tensor.dtype(), tensor.shape()));
             return Err(Error::value("set_grad", format!("the gradient is {got}; the tensor is {wanted}")));
         }
+        if grad.device() != self.device() {
+            return Err(crate::device::mixed("set_grad", self.device(), grad.device()));
+        }
         self.keep_grad(Piece::Dense(grad.detach()))
     }
 

@@ -57,6 +57,9 @@ impl GradOptions {
         })?;
         let seed = match &self.gradient {
             None => output.ones_like()?,
+            Some(seed) if seed.device() != output.device() => {
+                return Err(crate::device::mixed(name, output.device(), seed.device()));
+            }
             Some(seed) if seed.shape() != output.shape() => {
                 let (got, wanted) = (seed.shape(), output.shape());
                 return Err(Error::shape(

@@ -38,6 +38,8 @@ pub(crate) enum Piece {
 pub(crate) struct Sum {
     shape: Shape,
     dtype: DType,
+    /// That of the contributions.
+    device: Device,
     dense: Option<Tensor>,
     rows: Vec<(Tensor, Tensor)>,
     slices: Vec<(usize, Span, Tensor)>,
@@ -55,10 +57,27 @@ impl Sum {
 
     pub fn new(shape: Shape, dtype: DType) -> Sum {
         let (rows, slices, products, sources, moves) = Default::default();
-        Sum { shape, dtype, dense: None, rows, slices, products, sources, moves, waiting: 0 }
+        Sum {
+            shape,
+            dtype,
+            device: Device::Cpu,
+            dense: None,
+            rows,
+            slices,
+            products,
+            sources,
+            moves,
+            waiting: 0,
+        }
     }
 
     pub fn add(&mut self, piece: Piece) -> Result<()> {
+        let (Piece::Dense(part)
+        | Piece::Rows { values: part, .. }
+        | Piece::Slice { values: part, .. }
+        | Piece::Product { left: part, .. }
+        | Piece::Routed { source: part, .. }) = &piece;
+        self.device = part.device();
         match piece {
             Piece::Dense(values) => return self.add_dense(values),
             Piece::Rows { index, values } => {
@@ -175,7 +194,7 @@ impl Sum {
     fn base(&mut self) -> Result<&mut Tensor> {
         Ok(match &mut self.dense {
             Some(dense) => dense,
-            empty => empty.insert(Tensor::zeros_with(&self.shape, self.dtype)?),
+            empty => empty.insert(Tensor::zeros_with(&self.shape, (self.dtype, self.device))?),
         })
     }
 

@@ -29,7 +29,7 @@ pub(super) struct Recorded {
 /// Traces the backward pass from `outputs` to the placeholders `given`.
 pub(super) fn record(outputs: &[Tensor], given: &[Tensor]) -> Result<Recorded> {
     let first_node = trace::with(|trace| trace.nodes.len());
-    let seed = |output: &Tensor| trace::with(|trace| trace.blank(output.shape(), output.dtype()));
+    let seed = |output: &Tensor| trace::with(|trace| trace.blank(output));
     let seeds: Vec<Option<Tensor>> = outputs
         .iter()
         .map(|output| output.requires_grad().then(|| seed(output)).transpose())
@@ -129,8 +129,11 @@ impl Backward {
             let Some(seed) = seed else { continue };
             let grad = match grads.get(at).and_then(Option::as_ref) {
                 Some(grad) => grad.resolve_conj()?.contiguous()?,
-                None => Tensor::zeros_with(&seed.layout.shape, seed.dtype)?,
+                None => Tensor::zeros_with(&seed.layout.shape, (seed.dtype, seed.device))?,
             };
+            if grad.device() != seed.device {
+                return Err(crate::device::mixed("compile", seed.device, grad.device()));
+            }
             assert!(*grad.shape() == seed.layout.shape && grad.dtype() == seed.dtype);
             bindings[seed.buffer] = Some(grad.data);
         }

@@ -8,7 +8,8 @@ use super::scratch::Pool;
 use super::trace::is_tracing;
 use super::traced::{Signature, Traced};
 use crate::autograd::{is_grad_enabled, lock};
-use crate::{Result, Tensor};
+use crate::device::ambient;
+use crate::{Device, Result, Tensor};
 
 /// The most memory that the plans of one function hold together, scratch aside. Past that, the least recently used
 /// plans go.
@@ -17,8 +18,8 @@ const MAX_BYTES: usize = 16 << 20;
 /// Roughly what a step takes, with its share of the backward plan.
 const STEP_BYTES: usize = 2048;
 
-/// The variant of the function, whether gradients are on, and the signature of each argument.
-type Key = (Vec<u64>, bool, Vec<Signature>);
+/// The variant of the function, whether gradients are on, the device of new tensors, and the signature of each argument.
+type Key = (Vec<u64>, bool, Device, Vec<Signature>);
 
 #[derive(Default)]
 struct Traces {
@@ -78,7 +79,7 @@ impl Cache {
         inputs: &[Tensor],
         function: &dyn Fn(&[Tensor]) -> Result<Vec<Tensor>>,
     ) -> Result<(Arc<Traced>, Vec<Tensor>)> {
-        let key: Key = (variant, is_grad_enabled(), inputs.iter().map(Signature::of).collect());
+        let key: Key = (variant, is_grad_enabled(), ambient(), inputs.iter().map(Signature::of).collect());
         if let Some(found) = lock(&self.traces).get(&key) {
             return Ok(found);
         }

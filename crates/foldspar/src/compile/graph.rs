@@ -37,6 +37,7 @@ pub(super) struct Value {
     pub buffer: usize,
     pub layout: Layout,
     pub dtype: DType,
+    pub device: Device,
 }
 
 impl Value {
@@ -111,6 +112,7 @@ impl Graph<'_> {
             buffer: self.add_buffer(),
             layout: node.rule_layouts().swap_remove(0),
             dtype: DType::F32,
+            device: node.inputs[0].device,
         };
         self.nodes.push(Node { outputs: vec![output.clone()], ..node });
         output

@@ -29,7 +29,7 @@ pub(super) struct Plan {
     /// Each node, and whether it works on weights alone.
     steps: Vec<(Node, bool)>,
     homes: Vec<Home>,
-    scratch_bytes: usize,
+    scratch_bytes: Vec<(Device, usize)>,
 }
 
 impl Plan {
@@ -37,7 +37,7 @@ impl Plan {
         let steady = passes::optimize(&mut graph);
         let mut is_scratch: Vec<bool> = steady.iter().map(|steady| !steady).collect();
         graph.kept.iter().for_each(|&buffer| is_scratch[buffer] = false);
-        let (offsets, scratch_bytes) = scratch::place(&graph, |buffer| is_scratch[buffer]);
+        let (offsets, scratch_bytes) = scratch::place(&graph, &is_scratch);
         for value in graph.nodes.iter_mut().flat_map(|node| node.inputs.iter_mut().chain(&mut node.outputs)) {
             let start = offsets[value.buffer].unwrap_or(0) / value.dtype.element_size();
             value.layout.offset = value.layout.offset.wrapping_add(start);
@@ -73,7 +73,7 @@ impl Plan {
     /// Each buffer that the graph reads but does not compute is bound to a tensor with the shape, strides and type
     /// that it had in the trace.
     pub unsafe fn run(&self, bindings: &mut Bindings, pool: &scratch::Pool, random: RngState) -> Result<()> {
-        pool.lend(self.scratch_bytes, |scratch| {
+        pool.lend(&self.scratch_bytes, |scratch| {
             for (node, is_steady) in &self.steps {
                 let operands: SmallVec<[_; 4]> =
                     node.inputs.iter().map(|input| self.find(input, bindings, scratch)).collect();
@@ -111,10 +111,10 @@ impl Plan {
         &'a self,
         value: &'a Value,
         bindings: &'a Bindings,
-        scratch: &'a Storage,
+        scratch: &'a [Storage],
     ) -> (&'a Storage, Cow<'a, Layout>) {
         if let Home::Scratch = self.homes[value.buffer] {
-            return (scratch, Cow::Borrowed(&value.layout));
+            return (block_for(value, scratch), Cow::Borrowed(&value.layout));
         }
         let (storage, layout) = self.find_outside(value, bindings);
         (storage, layout)
@@ -153,21 +153,23 @@ impl Plan {
         &self,
         node: &Node,
         inputs: &[View<'_>],
-        scratch: &Storage,
+        scratch: &[Storage],
         random: RngState,
     ) -> Result<Outputs> {
         let allocate = |output: &Value| {
             Tensor::allocate(
                 node.name,
                 Spec { layout: output.layout.clone(), dtype: output.dtype },
-                Device::Cpu,
+                output.device,
             )
         };
         let own: Outputs = self.own_outputs(node).map(allocate).collect::<Result<_>>()?;
         let mut allocated = own.iter();
         let outputs: SmallVec<[View<'_>; 2]> = (node.outputs.iter())
             .map(|output| match self.homes[output.buffer] {
-                Home::Scratch => View { storage: scratch, layout: &output.layout, dtype: output.dtype },
+                Home::Scratch => {
+                    View { storage: block_for(output, scratch), layout: &output.layout, dtype: output.dtype }
+                }
                 _ => allocated.next().expect("each own output was allocated").raw(),
             })
             .collect();
@@ -183,4 +185,9 @@ impl Plan {
         drop(outputs);
         Ok(own)
     }
+}
+
+fn block_for<'a>(value: &Value, scratch: &'a [Storage]) -> &'a Storage {
+    let found = scratch.iter().find(|block| block.memory().device() == value.device);
+    found.expect("each device that has scratch buffers has a block")
 }

@@ -1,11 +1,13 @@
-//! Gives each intermediate buffer a place in one block of scratch memory.
+//! Gives each intermediate buffer a place in one block of scratch memory on its device.
 
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 
 use foldspar_core::memory::{ALIGNMENT, Memory};
 use foldspar_core::op::Op;
 use foldspar_core::{Access, Storage};
+use smallvec::SmallVec;
 
 use super::graph::{Graph, Node};
 use crate::autograd::lock;
@@ -13,24 +15,25 @@ use crate::{Device, Result};
 
 /// Memory that one buffer, or several in turn, occupy from one node to another.
 struct Block {
+    device: Device,
     bytes: usize,
     life: Range<usize>,
 }
 
-/// The offset in bytes of each buffer that `is_scratch`, and the size of the whole.
-pub(super) fn place(graph: &Graph<'_>, is_scratch: impl Fn(usize) -> bool) -> (Vec<Option<usize>>, usize) {
+/// The offset in bytes of each buffer that `is_scratch`, and the size of the whole on each device.
+pub(super) fn place(graph: &Graph<'_>, is_scratch: &[bool]) -> (Vec<Option<usize>>, Vec<(Device, usize)>) {
     let readers = graph.readers();
     let (mut blocks, mut homes) = (Vec::<Block>::new(), vec![None; graph.buffers.len()]);
     for (at, node) in graph.nodes.iter().enumerate() {
         for (position, output) in
-            node.outputs.iter().enumerate().filter(|(_, output)| is_scratch(output.buffer))
+            node.outputs.iter().enumerate().filter(|(_, output)| is_scratch[output.buffer])
         {
             let end = readers[output.buffer].last().map_or(at, |&last| last) + 1;
             let bytes = output.end().next_multiple_of(ALIGNMENT);
             let mut reusable = overwritable(node, position).filter_map(|buffer| homes[buffer]);
             let is_ending = |&home: &usize| blocks[home].life.end == at + 1 && end > at + 1;
             let home = homes[output.buffer].or_else(|| reusable.find(is_ending)).unwrap_or_else(|| {
-                blocks.push(Block { bytes, life: at..end });
+                blocks.push(Block { device: output.device, bytes, life: at..end });
                 blocks.len() - 1
             });
             blocks[home].life.end = end;
@@ -38,8 +41,13 @@ pub(super) fn place(graph: &Graph<'_>, is_scratch: impl Fn(usize) -> bool) -> (V
             homes[output.buffer] = Some(home);
         }
     }
-    let (offsets, total) = pack(&blocks);
-    (homes.into_iter().map(|home| Some(offsets[home?])).collect(), total)
+    let (mut offsets, mut totals) = (vec![0; blocks.len()], Vec::<(Device, usize)>::new());
+    for &Block { device, .. } in &blocks {
+        if totals.iter().all(|&(packed, _)| packed != device) {
+            totals.push((device, pack(&blocks, device, &mut offsets)));
+        }
+    }
+    (homes.into_iter().map(|home| Some(offsets[home?])).collect(), totals)
 }
 
 /// The buffers that `node` can write its output `position` over, as it reads them.
@@ -56,15 +64,16 @@ fn overwritable(node: &Node, position: usize) -> impl Iterator<Item = usize> {
     candidates.iter().map(|input| input.buffer).filter(is_read_in_step)
 }
 
-/// Largest first, each at the lowest offset that is free for all its life.
-fn pack(blocks: &[Block]) -> (Vec<usize>, usize) {
-    let mut order: Vec<usize> = (0..blocks.len()).collect();
+/// Gives the blocks on `device` their `offsets`, and returns the size of the whole. The largest come first, each at
+/// the lowest offset that is free for all its life.
+fn pack(blocks: &[Block], device: Device, offsets: &mut [usize]) -> usize {
+    let mut order: Vec<usize> = (0..blocks.len()).filter(|&at| blocks[at].device == device).collect();
     order.sort_by_key(|&at| std::cmp::Reverse(blocks[at].bytes));
-    let (mut offsets, mut total) = (vec![0usize; blocks.len()], 0);
+    let mut total = 0;
     // In rising order of offset.
     let mut placed: Vec<usize> = Vec::new();
     for at in order {
-        let Block { bytes, ref life } = blocks[at];
+        let Block { bytes, ref life, .. } = blocks[at];
         let mut offset = 0usize;
         for &other in placed
             .iter()
@@ -79,7 +88,7 @@ fn pack(blocks: &[Block]) -> (Vec<usize>, usize) {
         total = offset.saturating_add(bytes).max(total);
         placed.insert(placed.partition_point(|&other| offsets[other] <= offset), at);
     }
-    (offsets, total)
+    total
 }
 
 /// The scratch memory of all of one function's plans: a block for each call that has run at the same time as
@@ -88,15 +97,28 @@ fn pack(blocks: &[Block]) -> (Vec<usize>, usize) {
 pub(super) struct Pool(Mutex<Vec<Storage>>);
 
 impl Pool {
-    /// Lends `work` at least `bytes`, for it alone.
-    pub fn lend<T>(&self, bytes: usize, work: impl FnOnce(&Storage) -> Result<T>) -> Result<T> {
-        let idle = lock(&self.0).pop().filter(|block| block.memory().size() >= bytes);
-        let block = match idle {
-            Some(block) => block,
-            None => Storage::new(Memory::allocate(Device::Cpu, bytes)?, Access::Private),
-        };
-        let result = work(&block);
-        lock(&self.0).push(block);
+    /// Lends `work` a block for each of `needs`, on that device and of at least that many bytes, for it alone.
+    pub fn lend<T>(
+        &self,
+        needs: &[(Device, usize)],
+        work: impl FnOnce(&[Storage]) -> Result<T>,
+    ) -> Result<T> {
+        let blocks: SmallVec<[Storage; 1]> =
+            needs.iter().map(|&need| self.take(need)).collect::<Result<_>>()?;
+        let result = work(&blocks);
+        lock(&self.0).extend(blocks);
         result
+    }
+
+    fn take(&self, (device, bytes): (Device, usize)) -> Result<Storage> {
+        let mut idle = lock(&self.0);
+        let last = idle.iter().rposition(|block| block.memory().device() == device).map(|at| idle.remove(at));
+        drop(idle);
+        let Some(block) = last.filter(|block| block.memory().size() >= bytes) else {
+            return Ok(Storage::new(Memory::allocate(device, bytes)?, Access::Private));
+        };
+        // What the last call left there concerns nobody now.
+        block.doubts().store(0, Ordering::Relaxed);
+        Ok(block)
     }
 }

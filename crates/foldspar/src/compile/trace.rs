@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::graph::{Buffer, Node, Value};
 use crate::dispatch::Outputs;
 use crate::nn::{Mode, Param};
-use crate::{DType, Device, Error, Result, Shape, Tensor};
+use crate::{DType, Device, Error, Result, Tensor};
 
 thread_local! {
     // Apart from the trace itself, because every op reads it and a `Cell<bool>` needs no destructor.
@@ -95,6 +95,7 @@ pub(crate) fn record(
     op: &Op,
     inputs: &[&Tensor],
     specs: impl IntoIterator<Item = Spec>,
+    device: Device,
 ) -> Result<Outputs> {
     if !is_tracing() {
         return Err(escaped(name));
@@ -103,7 +104,7 @@ pub(crate) fn record(
         let inputs = inputs.iter().map(|input| trace.value(name, input)).collect::<Result<_>>()?;
         let placeholder = |spec: Spec| {
             Layout::check(name, &spec.layout.shape)?;
-            trace.placeholder(Buffer::Computed, spec.layout, spec.dtype)
+            trace.placeholder(Buffer::Computed, spec.layout, (spec.dtype, device))
         };
         let tensors: Outputs = specs.into_iter().map(placeholder).collect::<Result<_>>()?;
         let outputs = tensors.iter().map(|output| trace.value(name, output)).collect::<Result<_>>()?;
@@ -140,23 +141,24 @@ pub(crate) fn depend_on(mode: Mode, training: bool) {
 }
 
 impl Trace {
-    /// A placeholder that stands for `like`, or for any tensor of its shape, strides and type.
+    /// A placeholder that stands for `like`, or for any tensor of its shape, strides, type and device.
     pub fn given(&mut self, like: &Tensor, is_weight: bool) -> Result<Tensor> {
         // The least offset that these strides allow, so that no tensor that comes later starts before it.
         let reach = if like.numel() == 0 { None } else { like.data.layout.reach() };
         let offset = reach.map_or(0, |(low, _)| low.unsigned_abs());
         let layout = Layout { offset, ..like.data.layout.clone() };
-        let mut placeholder = self.placeholder(Buffer::Given { offset, is_weight }, layout, like.dtype())?;
+        let mut placeholder =
+            self.placeholder(Buffer::Given { offset, is_weight }, layout, (like.dtype(), like.device()))?;
         placeholder.set_requires_grad(like.requires_grad());
         Ok(placeholder)
     }
 
-    /// A placeholder for any contiguous tensor of `shape` and `dtype`.
-    pub fn blank(&mut self, shape: &Shape, dtype: DType) -> Result<Tensor> {
+    /// A placeholder for any contiguous tensor with the shape, type and device of `like`.
+    pub fn blank(&mut self, like: &Tensor) -> Result<Tensor> {
         self.placeholder(
             Buffer::Given { offset: 0, is_weight: false },
-            Layout::contiguous(shape.clone()),
-            dtype,
+            Layout::contiguous(like.shape().clone()),
+            (like.dtype(), like.device()),
         )
     }
 
@@ -171,11 +173,21 @@ impl Trace {
                 self.add(Buffer::Constant(storage.clone()), storage)
             }
         };
-        Ok(Value { buffer, layout: tensor.data.layout.clone(), dtype: tensor.dtype() })
+        Ok(Value {
+            buffer,
+            layout: tensor.data.layout.clone(),
+            dtype: tensor.dtype(),
+            device: tensor.device(),
+        })
     }
 
-    fn placeholder(&mut self, buffer: Buffer, layout: Layout, dtype: DType) -> Result<Tensor> {
-        let storage = Arc::new(Storage::new(Memory::allocate(Device::Cpu, 0)?, Access::Placeholder));
+    fn placeholder(
+        &mut self,
+        buffer: Buffer,
+        layout: Layout,
+        (dtype, device): (DType, Device),
+    ) -> Result<Tensor> {
+        let storage = Arc::new(Storage::new(Memory::allocate(device, 0)?, Access::Placeholder));
         self.add(buffer, &storage);
         Ok(Tensor::from_storage(storage, layout, dtype))
     }

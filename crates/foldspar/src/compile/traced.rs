@@ -11,7 +11,7 @@ use super::scratch::Pool;
 use super::trace::{self, Trace};
 use crate::autograd::is_grad_enabled;
 use crate::nn::{Mode, Param};
-use crate::{DType, Result, RngState, Shape, Tensor, rng_state, set_rng_state};
+use crate::{DType, Device, Result, RngState, Shape, Tensor, rng_state, set_rng_state};
 
 /// All that a plan assumes of a tensor that it is given.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -19,6 +19,7 @@ pub(super) struct Signature {
     shape: Shape,
     strides: Strides,
     dtype: DType,
+    device: Device,
     requires_grad: bool,
 }
 
@@ -26,7 +27,8 @@ impl Signature {
     pub fn of(tensor: &Tensor) -> Signature {
         let layout = tensor.data.layout.clone();
         let requires_grad = tensor.requires_grad() && is_grad_enabled();
-        Signature { shape: layout.shape, strides: layout.strides, dtype: tensor.dtype(), requires_grad }
+        let (dtype, device) = (tensor.dtype(), tensor.device());
+        Signature { shape: layout.shape, strides: layout.strides, dtype, device, requires_grad }
     }
 }
 

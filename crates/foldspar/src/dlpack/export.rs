@@ -7,7 +7,7 @@ use super::ffi::{self, DataType, Description};
 use super::loans::Loan;
 use super::{Abi, Capsule};
 use crate::ops::named;
-use crate::{Result, Tensor};
+use crate::{Error, Result, Tensor};
 
 options! {
     /// The options of [`Tensor::to_dlpack_with`].
@@ -57,6 +57,11 @@ impl Tensor {
     pub fn to_dlpack_with(&mut self, options: ExportOptions) -> Result<Capsule> {
         named("to_dlpack", || {
             let mut lent = self.readable("")?.detach();
+            if !lent.device().is_cpu() {
+                let cause = format!("memory on {} cannot be lent", lent.device());
+                return Err(Error::device("", format!("{cause}; move the tensor to the CPU with `to`")));
+            }
+            lent.data.storage.memory().wait()?;
             if options.copy {
                 lent = lent.copy()?;
             }

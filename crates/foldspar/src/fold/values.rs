@@ -51,6 +51,11 @@ impl Values {
         if ints.numel() == parts.len() {
             return Ok(ints);
         }
+        let mut held = parts.iter().filter_map(|part| match *part {
+            Rows::Held { value, .. } => Some(self.tensors[value].device()),
+            Rows::Int(_) => None,
+        });
+        let ints = ints.to(held.next().unwrap_or_default())?;
         let (mut sources, mut inputs) = (Vec::new(), FxHashMap::default());
         let (mut moves, mut ints_used) = (Vec::with_capacity(parts.len()), 0);
         for part in parts {

@@ -108,7 +108,7 @@ pub(super) fn write(out: &mut dyn Write, tensor: &Tensor) -> Result<()> {
     if tensor.numel() == 0 {
         return Ok(());
     }
-    let plain = tensor.readable("save")?.detach().resolve_conj()?.contiguous()?;
+    let plain = tensor.on_host("save")?.resolve_conj()?.contiguous()?;
     // SAFETY: `plain` is contiguous, has no padding, and outlives the slice.
     output::write(out, unsafe { std::slice::from_raw_parts(plain.data_ptr(), byte_count(&plain)) })
 }

@@ -134,7 +134,7 @@ impl Bags {
             bags.resize(kept.len(), bag);
         }
         let [kept, bags, sizes] = [kept, bags, sizes].map(|list| Tensor::from_vec([list.len()], list));
-        let (kept, sizes) = (kept?, sizes.unsqueeze(1)?);
+        let (kept, sizes) = (kept?, sizes.unsqueeze(1).to(table.device())?);
         let mut vectors = indices.index_select(0, &kept).embedding(table)?;
         if let Some(weights) = weights {
             vectors = vectors.mul(weights.index_select(0, &kept).unsqueeze(1))?;

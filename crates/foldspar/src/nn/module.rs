@@ -74,8 +74,8 @@ pub trait Module {
         set_training(self, false);
     }
 
-    /// Converts the parameters and buffers, as `Module.to` in PyTorch: the type of floating-point ones only, and
-    /// the memory format of those that have its rank. If one fails, none changes.
+    /// Converts the parameters and buffers, as `Module.to` in PyTorch: their device, the type of floating-point ones only,
+    /// and the memory format of those that have its rank. If one fails, none changes.
     fn convert(&self, options: TensorOptions) -> Result<()> {
         let cells = cells(self);
         let convert = |(_, cell): &(String, Param)| {
@@ -87,6 +87,11 @@ pub trait Module {
         let converted: Vec<Tensor> = cells.iter().map(convert).collect::<Result<_>>()?;
         cells.iter().zip(converted).for_each(|((_, cell), values)| cell.set(values));
         Ok(())
+    }
+
+    /// Moves the parameters and buffers as [`Tensor::to_gpu`] does. If one fails, none moves.
+    fn to_gpu(&self) -> Result<()> {
+        self.convert(crate::gpu::or_cpu().into())
     }
 }
 

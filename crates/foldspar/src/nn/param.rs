@@ -37,14 +37,16 @@ impl Param {
         if trace::is_tracing() { trace::read(self, values) } else { values }
     }
 
-    /// Replaces the values. If the shape and type stay the same, so does the gradient collected so far.
+    /// Replaces the values. If the shape, type and device stay the same, so does the gradient collected so far.
     pub fn set(&self, values: Tensor) {
         let mut tensor = self.lock();
         if trace::is_tracing() && trace::write(self, &tensor, &values) {
             return;
         }
         values.data.storage.mark_as_weight();
-        if (tensor.shape(), tensor.dtype()) != (values.shape(), values.dtype()) && tensor.requires_grad() {
+        let is_alike = (tensor.shape(), tensor.dtype(), tensor.device())
+            == (values.shape(), values.dtype(), values.device());
+        if !is_alike && tensor.requires_grad() {
             *tensor = values.detach().with_grad();
         } else {
             tensor.data = values.data;

@@ -4,9 +4,9 @@ use foldspar_core::op::Map;
 use foldspar_core::{Layout, formula};
 use foldspar_macros::chain;
 
-use super::{Typing, identity};
+use super::{Typing, identity, named};
 use crate::dispatch::{Alias, dispatch_to, view};
-use crate::{DType, Device, MemoryFormat, Result, Tensor};
+use crate::{DType, Device, MemoryFormat, Result, Tensor, device, gpu};
 
 options! {
     /// What a tensor should be, for [`Tensor::to`] and the constructors. A [`DType`], a [`Device`], a pair of
@@ -18,7 +18,7 @@ options! {
         device: Option<Device> = None,
         /// The order of the dimensions in memory. By default `to` keeps it.
         memory_format: Option<MemoryFormat> = None,
-        /// Lets `to` return before a copy between devices has ended. Work on the CPU always ends first.
+        /// Lets `to` return before a copy between devices has ended. The first use of the values waits for it.
         non_blocking: bool = false,
         /// Makes `to` copy even when nothing changes.
         copy: bool = false,
@@ -29,6 +29,11 @@ impl TensorOptions {
     /// These options, with `dtype` if they name none.
     pub(crate) fn or_dtype(self, dtype: DType) -> TensorOptions {
         TensorOptions { dtype: self.dtype.or(Some(dtype)), ..self }
+    }
+
+    /// Where a new tensor with these options goes.
+    pub(crate) fn place(&self) -> Device {
+        self.device.unwrap_or_else(device::ambient)
     }
 }
 
@@ -75,12 +80,37 @@ impl Tensor {
     pub fn to(&self, options: impl Into<TensorOptions>) -> Result<Tensor> {
         let options = options.into();
         let dtype = options.dtype.unwrap_or(self.dtype());
+        if let Some(device) = options.device.filter(|&device| device != self.device()) {
+            return named("to", || self.to_device(device, options));
+        }
         let stays = dtype == self.dtype() && !options.copy;
         match options.memory_format {
             None if stays => Ok(self.clone()),
             None => self.map("to", Typing::Exactly(dtype), identity(), &[]),
             Some(format) if stays && self.is_contiguous_in(format) => Ok(self.clone()),
             Some(format) => self.copy_in("to", dtype, format),
+        }
+    }
+
+    /// This tensor on the best [GPU](crate::gpu). If the machine has none it stays on the CPU, and the first such
+    /// call prints a warning. To insist on a device, name it in [`Tensor::to`].
+    pub fn to_gpu(&self) -> Result<Tensor> {
+        if matches!(self.device(), Device::Gpu(_)) { Ok(self.clone()) } else { self.to(gpu::or_cpu()) }
+    }
+
+    /// This tensor on the CPU.
+    pub fn to_cpu(&self) -> Result<Tensor> {
+        self.to(Device::Cpu)
+    }
+
+    /// Any other change is made on the CPU if that is at either end, since it has every kernel.
+    fn to_device(&self, to: Device, options: TensorOptions) -> Result<Tensor> {
+        let (non_blocking, rest) =
+            (options.non_blocking, TensorOptions { device: None, copy: false, ..options });
+        if to.is_cpu() {
+            device::moved(self, to, non_blocking)?.to(rest)
+        } else {
+            device::moved(&self.to(rest)?, to, non_blocking)
         }
     }
 
@@ -130,6 +160,7 @@ impl Tensor {
             map,
             &[&self.resolve_conj()?],
             Layout::ordered(self.shape().clone(), order.into_iter()),
+            self.device(),
         )
     }
 }

@@ -6,7 +6,7 @@ use foldspar_macros::chain;
 use smallvec::smallvec;
 
 use super::{TensorOptions, identity, named};
-use crate::dispatch::{dispatch, dispatch_to};
+use crate::dispatch::{dispatch_on, dispatch_to};
 use crate::{DType, Error, MemoryFormat, Result, Scalar, Shape, Tensor};
 
 #[chain]
@@ -129,7 +129,7 @@ fn filled(name: &'static str, shape: Shape, value: Scalar, options: TensorOption
     let value = named(name, || fitting(value, dtype))?;
     let map = Map { program: identity(), compute: dtype, output: dtype, scalars: smallvec![(0, value)] };
     let order = options.memory_format.unwrap_or(MemoryFormat::Contiguous).order_of(name, &shape)?;
-    dispatch_to(name, map, &[], Layout::ordered(shape, order.into_iter()))
+    dispatch_to(name, map, &[], Layout::ordered(shape, order.into_iter()), options.place())
 }
 
 fn arange(start: Scalar, end: Scalar, step: Scalar, options: TensorOptions) -> Result<Tensor> {
@@ -144,9 +144,10 @@ fn arange(start: Scalar, end: Scalar, step: Scalar, options: TensorOptions) -> R
         [from, to, by] if kind == Kind::Integer => to.abs_diff(from).div_ceil(by.unsigned_abs()) as usize,
         _ => steps.ceil() as usize,
     };
-    dispatch(
+    dispatch_on(
         "arange",
         Op::Arange { start, step, count, dtype: options.dtype.unwrap_or(kind.default_dtype()) },
         &[],
+        options.place(),
     )
 }

@@ -5,6 +5,7 @@ use foldspar_core::{Layout, formula};
 use foldspar_macros::chain;
 
 use super::{Typing, labelled, named};
+use crate::device::with_ambient;
 use crate::{DType, Error, Result, Tensor};
 
 #[chain]
@@ -86,7 +87,8 @@ impl Tensor {
         if self.numel() == 0 {
             return Ok(self.clone());
         }
-        let mask = named(name, || triangle_mask(upper, [rows, cols], diagonal)?.to(self.device()))?;
+        let mask =
+            named(name, || with_ambient(self.device(), || triangle_mask(upper, [rows, cols], diagonal)))?;
         self.map(name, Typing::Same, formula!(|x, mask| mask.select(x, 0.0)), &[&mask])
     }
 }

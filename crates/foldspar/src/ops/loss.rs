@@ -178,7 +178,7 @@ fn class_loss(scores: &Tensor, target: &Tensor, options: &ClassLossOptions) -> R
     let wide = losses.dtype().promote(DType::F32);
     let counts = match &options.weight {
         Some(weight) => weight.index_select(0, &target.flatten(0, -1)?).reshape(target.shape()).to(wide),
-        None => Tensor::ones_with([], wide),
+        None => Tensor::ones_with([], (wide, losses.device())),
     };
     losses.to(wide).sum().div(counts.masked_fill(&ignored, 0).sum()).to(losses.dtype())
 }

@@ -9,7 +9,7 @@ use foldspar_macros::chain;
 
 use super::TensorOptions;
 use crate::autograd::lock;
-use crate::dispatch::dispatch;
+use crate::dispatch::dispatch_on;
 use crate::{DType, Error, Result, Scalar, Shape, Tensor};
 
 /// The position of a thread's random generator, for resuming from a checkpoint.
@@ -70,7 +70,8 @@ pub(crate) fn draw(
     }
     let RngState { seed, stream } = rng_state();
     set_rng_state(RngState { seed, stream: stream.wrapping_add(1) });
-    dispatch(name, Op::Random { distribution, seed, stream, shape, dtype }, &[])?.to(options.copy(false))
+    dispatch_on(name, Op::Random { distribution, seed, stream, shape, dtype }, &[], options.place())?
+        .to(options.copy(false))
 }
 
 /// `p`, if it is a probability.
@@ -137,7 +138,8 @@ impl Tensor {
     pub fn randperm(count: usize) -> Result<Tensor> {
         super::named("randperm", || {
             // Each slot holds its random number until the shuffle reaches it.
-            let mut order = Tensor::randint(0, i64::MAX, [count])?.to_vec::<i64>()?;
+            let mut order =
+                Tensor::randint_with(0, i64::MAX, [count], crate::Device::Cpu)?.to_vec::<i64>()?;
             for at in 0..count {
                 let place = order[at] as usize % (at + 1);
                 order[at] = order[place];

@@ -9,9 +9,14 @@ use crate::tensor::Arg;
 use crate::{Operand, Result, Scalar, Shape, Tensor};
 
 impl Tensor {
-    /// Overwrites this tensor with `source`, broadcast to its shape and cast to its type.
+    /// Overwrites this tensor with `source`, broadcast to its shape and cast to its type. It may be on another device.
     pub fn copy_(&mut self, source: impl Operand) -> Result<()> {
-        self.overwrite("copy_", &source)
+        match source.arg()? {
+            Arg::Tensor(far) if far.device() != self.device() => {
+                self.overwrite("copy_", &super::named("copy_", || far.to(&*self))?)
+            }
+            _ => self.overwrite("copy_", &source),
+        }
     }
 
     /// Sets every element to `value`.

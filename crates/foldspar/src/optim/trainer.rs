@@ -191,5 +191,5 @@ pub(crate) fn summed_rows(leaf: &Tensor) -> Result<Option<(Tensor, Tensor)>> {
     }
     let sources: Vec<&Tensor> = pieces.iter().map(|(_, values)| values).collect();
     let grad = dispatch("step", Op::Route { rows: rows.len(), moves: moves.into() }, &sources)?;
-    Ok(Some((Tensor::from_vec([rows.len()], rows)?, grad)))
+    Ok(Some((Tensor::from_vec([rows.len()], rows).to(grad.device())?, grad)))
 }

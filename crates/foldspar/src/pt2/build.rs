@@ -7,7 +7,7 @@ use super::graph::{Action, Autocast, Graph, Node, Operand, Slot, Sweep};
 use super::schema::{self, Argument, Named, NamedArgument, STRIDED};
 use crate::aten::{self, Value};
 use crate::io::{concerning, malformed, quoted};
-use crate::{Complex64, Device, MemoryFormat, Result, TensorLayout};
+use crate::{Complex64, MemoryFormat, Result, TensorLayout};
 
 const WITH_EFFECTS: &str = "higher_order.with_effects";
 
@@ -299,8 +299,7 @@ fn operand<'a>(argument: &'a Argument, slot: &mut Resolve<'_, 'a>) -> Result<Ope
         AsMemoryFormat(3) => constant(Value::MemoryFormat(MemoryFormat::ChannelsLast3d)),
         AsLayout(STRIDED) => constant(Value::Layout(TensorLayout::Strided)),
         AsLayout(_) => Err(malformed!("it uses a sparse layout, which foldspar lacks")),
-        // A program that was exported on a GPU runs here all the same.
-        AsDevice(_) => constant(Value::Device(Device::Cpu)),
+        AsDevice(_) => Ok(Operand::Device),
         // Only operators that are missing take objects and graphs.
         AsNone(_) | AsMemoryFormat(_) | AsCustomObj(_) | AsGraph(_) => constant(Value::None),
     }

@@ -4,8 +4,9 @@ use super::graph::{Action, Autocast, Graph, Node, Operand, Slot};
 use super::higher_order::on_copies;
 use crate::aten::Value;
 use crate::autograd::with_grad_enabled;
+use crate::device::ambient;
 use crate::nn::Param;
-use crate::{DType, Error, Result, Scalar, Tensor};
+use crate::{DType, Device, Error, Result, Scalar, Tensor};
 
 /// The values of one run of a graph.
 pub(super) struct Frame<'a> {
@@ -40,6 +41,7 @@ impl<'a> Frame<'a> {
         match operand {
             Operand::Slot(slot) => self.get(*slot),
             Operand::Constant(value) => Ok(value.clone()),
+            Operand::Device => Ok(Value::Device(ambient())),
             Operand::List(items) => self.evaluate_all(items).map(Value::List),
         }
     }
@@ -161,7 +163,7 @@ pub(super) fn tensor(value: &Value) -> Result<Tensor> {
     match *value {
         Value::Tensor(ref handle) => handle.get(),
         Value::Float(number) => Tensor::from_vec([], vec![number]),
-        _ => Tensor::full([], number(value)?),
+        _ => Tensor::full_with([], number(value)?, Device::Cpu),
     }
 }
 

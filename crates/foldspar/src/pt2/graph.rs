@@ -80,6 +80,8 @@ pub(super) struct Autocast {
 pub(super) enum Operand {
     Slot(Slot),
     Constant(Value),
+    /// The device that the graph runs on, whichever one it was exported on.
+    Device,
     List(Vec<Operand>),
 }
 

@@ -50,7 +50,7 @@ use crate::io::bytes::Bytes;
 use crate::io::{self, concerning, malformed};
 use crate::nn::{Module, Visitor};
 use crate::ops::named;
-use crate::{Error, Result, Tensor};
+use crate::{Device, Error, Result, Tensor, device};
 
 options! {
     /// The options of [`Model::load_with`] and [`inspect`].
@@ -138,6 +138,12 @@ impl Model {
         &self.summary
     }
 
+    /// Where the weights are, and so where the inputs must be. [`Module::convert`] moves them. A model that has none
+    /// runs wherever its inputs are.
+    pub fn device(&self) -> Option<Device> {
+        self.weights.device()
+    }
+
     /// Inputs that the model accepts: those that it was exported with, or else made-up ones of their sizes.
     pub fn example_inputs(&self) -> Result<Vec<Tensor>> {
         let stored = || {
@@ -147,7 +153,8 @@ impl Model {
             self.signature.accept(&tensors.iter().collect::<Vec<_>>()).is_ok().then_some(tensors)
         };
         let made_up = || self.signature.inputs.iter().map(|input| input.example()).collect();
-        named("example_inputs", || stored().map_or_else(made_up, Ok))
+        let placed = |input: &Tensor| input.to(self.device().unwrap_or_default());
+        named("example_inputs", || stored().map_or_else(made_up, Ok)?.iter().map(placed).collect())
     }
 
     /// The outputs for `inputs`, in the order of [`Summary::inputs`]. It records no gradients, and is compiled once
@@ -175,6 +182,22 @@ impl Model {
     }
 
     fn call(&self, name: &str, inputs: &[&Tensor], is_inference: bool) -> Result<Vec<Tensor>> {
+        if !device::is_any_open() {
+            return self.call_here(name, inputs, is_inference);
+        }
+        let mut devices = inputs.iter().filter(|input| input.dim() > 0).map(|input| input.device());
+        let device = self.weights.device().or_else(|| devices.next()).unwrap_or_default();
+        if let Some(other) = devices.find(|&other| other != device) {
+            return Err(device::mixed(name, device, other));
+        }
+        let inputs: Vec<Tensor> = named(name, || inputs.iter().map(|input| input.to(device)).collect())?;
+        named(name, || self.weights.follow(device))?;
+        device::with_ambient(device, || {
+            self.call_here(name, &inputs.iter().collect::<Vec<_>>(), is_inference)
+        })
+    }
+
+    fn call_here(&self, name: &str, inputs: &[&Tensor], is_inference: bool) -> Result<Vec<Tensor>> {
         let (graph, cells) = (&self.graph, &self.weights.cells[..]);
         let mut frame = Frame::new(graph, cells, !is_inference);
         let arguments = named(name, || self.signature.accept(inputs))?;

@@ -12,7 +12,7 @@ use super::schema::{self, InputSpec, Payloads, STRIDED, SymInt, TensorMeta};
 use crate::io::elements::Encoding;
 use crate::io::{concerning, malformed, quoted};
 use crate::nn::{Buffer, Module, Param, Visitor};
-use crate::{DType, Result, Tensor};
+use crate::{DType, Device, Result, Tensor};
 
 /// Weights up to this size are copied. Each run reads a bias where it lies, which would keep the file resident far
 /// around it.
@@ -67,6 +67,23 @@ impl Weights {
             places.push(Some(place));
         }
         Ok((Weights { cells: reader.cells, names }, places))
+    }
+
+    /// The device of the parameters and buffers, if there are any.
+    pub fn device(&self) -> Option<Device> {
+        let (_, place) = self.names.values().find(|(role, _)| *role != Role::Private)?;
+        Some(self.cells[*place].lock().device())
+    }
+
+    /// Brings the constants to `device`. They are not parts of the module, so they do not move with it.
+    pub fn follow(&self, device: Device) -> Result<()> {
+        for &(_, place) in self.names.values().filter(|(role, _)| *role == Role::Private) {
+            let values = self.cells[place].lock().detach();
+            if values.device() != device {
+                self.cells[place].set(values.to(device)?);
+            }
+        }
+        Ok(())
     }
 
     /// The place among the cells of the tensor `name`.

@@ -91,6 +91,9 @@ impl Tensor {
     pub(crate) fn allocate(name: &str, spec: Spec, device: Device) -> Result<Tensor> {
         Layout::check(name, &spec.layout.shape)?;
         let bytes = spec.layout.shape.numel() * spec.dtype.element_size();
+        if !device.is_cpu() {
+            crate::device::open(device).map_err(|error| error.within(name))?;
+        }
         let memory = Memory::allocate(device, bytes).map_err(|error| error.within(name))?;
         Ok(Tensor::from_storage(share(Storage::new(memory, Access::Private)), spec.layout, spec.dtype))
     }
@@ -158,7 +161,11 @@ impl Tensor {
     }
 
     /// The address of the first element. It stays valid until this tensor is written to or dropped.
+    ///
+    /// On a [`Device::Gpu`] it only tells memories apart, and points to nothing.
     pub fn data_ptr(&self) -> *const u8 {
+        // A copy that has failed says so in every operation that reads it.
+        let _ = self.data.storage.memory().wait();
         self.raw().first()
     }
 

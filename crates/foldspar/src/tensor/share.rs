@@ -161,6 +161,9 @@ impl Tensor {
     }
 
     fn rebind(&mut self, name: &str, data: Arc<Data>) -> Result<()> {
+        if self.requires_grad() && data.storage.memory().device() != self.device() {
+            return Err(crate::device::mixed(name, self.device(), data.storage.memory().device()));
+        }
         if self.requires_grad() && data.dtype != self.dtype() {
             let (got, wanted) = (data.dtype, self.dtype());
             return Err(Error::dtype(
@@ -216,6 +219,7 @@ impl Tensor {
         if self.data.storage.access() != Access::Private || !self.is_sole_user() {
             self.data = self.detach().copy()?.data;
         }
+        self.data.storage.memory().wait()?;
         let (owner, device) = (self.data.storage.clone(), self.device());
         owner.forget_packed();
         let (first, len) = (NonNull::new(owner.memory().as_ptr()), owner.memory().size());

@@ -50,8 +50,7 @@ impl Tensor {
 
     /// The elements in row-major order, cast to `T`.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        let plain =
-            self.readable("to_vec")?.detach().cast("to_vec", T::DTYPE)?.resolve_conj()?.contiguous()?;
+        let plain = self.on_host("to_vec")?.cast("to_vec", T::DTYPE)?.resolve_conj()?.contiguous()?;
         let mut values = Vec::new();
         values.try_reserve_exact(plain.numel()).map_err(|_| {
             Error::memory(
@@ -66,6 +65,13 @@ impl Tensor {
             });
         }
         Ok(values)
+    }
+
+    /// The values, with no history, in memory that the CPU can read now.
+    pub(crate) fn on_host(&self, name: &str) -> Result<Tensor> {
+        let values = self.readable(name)?.detach().to(Device::Cpu);
+        let arrived = values.and_then(|values| values.data.storage.memory().wait().map(|()| values));
+        arrived.map_err(|error| error.within(name))
     }
 
     /// The elements in row-major order, each in the widest type of its family.
@@ -91,7 +97,7 @@ impl Tensor {
                 format!("shape {shape} has {count} elements; it needs exactly one"),
             ));
         }
-        Ok(self.readable(name)?.scalars()?[0])
+        Ok(self.on_host(name)?.scalars()?[0])
     }
 
     /// The values without their gradient history, as `.data` in PyTorch. Like any tensor, it can be compared

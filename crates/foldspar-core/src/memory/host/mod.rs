@@ -7,7 +7,6 @@ mod mapped;
 mod segments;
 
 use std::num::NonZeroUsize;
-use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard};
 
@@ -18,12 +17,13 @@ use segments::Segments as System;
 
 use super::ledger::Ledger;
 use super::policy::{Backing, Heap};
+use super::pool::Charged;
 use super::threads::{self, Thread};
 use super::{ALIGNMENT, lock};
 use crate::{Device, Result};
 
 /// Its offsets are addresses. Locks are taken in this order: the heap, the list of threads, a cache.
-static HEAP: Mutex<Heap<Charged<System>>> = Mutex::new(Heap::new(Charged(System::new())));
+static HEAP: Mutex<Heap<Charged<System>>> = Mutex::new(Heap::new(Charged(Device::Cpu, System::new())));
 
 pub fn heap() -> MutexGuard<'static, Heap<Charged<System>>> {
     lock(&HEAP)
@@ -95,30 +95,4 @@ fn padded(size: usize) -> usize {
 #[inline]
 fn pointer_to(address: usize) -> Option<NonNull<u8>> {
     NonZeroUsize::new(address).map(NonNull::with_exposed_provenance)
-}
-
-/// A backing whose committed bytes count as reserved, and so are subject to the limit.
-pub struct Charged<B>(B);
-
-impl<B: Backing> Backing for Charged<B> {
-    fn page(&self) -> Option<usize> {
-        self.0.page()
-    }
-
-    fn reserve(&mut self, size: usize) -> Result<Range<usize>> {
-        self.0.reserve(size)
-    }
-
-    fn unreserve(&mut self, region: Range<usize>) {
-        self.0.unreserve(region);
-    }
-
-    fn commit(&mut self, pages: Range<usize>) -> Result<()> {
-        Ledger::of(Device::Cpu).charge(pages.len(), || self.0.commit(pages))
-    }
-
-    fn decommit(&mut self, pages: Range<usize>) {
-        self.0.decommit(pages.clone());
-        Ledger::of(Device::Cpu).refund(pages.len());
-    }
 }

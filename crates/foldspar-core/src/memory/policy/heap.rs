@@ -48,8 +48,14 @@ const SMALL_STEP: usize = 64 << 10;
 const CANDIDATES: usize = 8;
 
 impl<B: Backing> Heap<B> {
+    /// A heap that has no memory yet.
     pub const fn new(backing: B) -> Heap<B> {
         Heap { backing, regions: Ranges::new(), free: Ranges::new(), committed: Ranges::new(), peak_used: 0 }
+    }
+
+    /// The device's memory, for regions that the heap is to know nothing of.
+    pub fn backing(&mut self) -> &mut B {
+        &mut self.backing
     }
 
     /// The bytes handed out and not yet freed.

@@ -100,6 +100,11 @@ impl Handle {
         lock(&self.0).read()
     }
 
+    /// Where the values are.
+    pub fn device(&self) -> crate::Device {
+        lock(&lock(&self.0).base).tensor.device()
+    }
+
     /// Whether anything has been written to this tensor or to one that aliases it.
     pub(crate) fn was_written(&self) -> bool {
         lock(&lock(&self.0).base).writes > 0

@@ -103,7 +103,8 @@ fn written(base: &Tensor, steps: &[Arc<Step>], values: &Tensor) -> Result<Tensor
     let mut new = values.clone();
     if !rest.is_empty() {
         // All the later steps are taken at once: a view on the way may repeat an element that the last does not.
-        let positions = take(Tensor::arange(0, parent.numel(), 1)?.reshape(parent.shape())?)?;
+        let positions =
+            take(Tensor::arange_with(0, parent.numel(), 1, parent.device())?.reshape(parent.shape())?)?;
         let values = if target.is_conj() == parent.is_conj() { new } else { new.conj()? };
         let flat = parent.reshape([-1])?.index_copy(0, &positions.reshape([-1])?, values.reshape([-1]))?;
         new = flat.reshape(parent.shape())?;

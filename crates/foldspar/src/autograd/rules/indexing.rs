@@ -11,7 +11,7 @@ use crate::prelude::*;
 
 /// Zeros of `shape` that take no memory.
 fn zeros(shape: &Shape, like: &Tensor) -> Result<Tensor> {
-    Tensor::zeros_with([], like.dtype()).expand(shape)
+    Tensor::zeros_with([], like).expand(shape)
 }
 
 pub(super) fn cat(axis: usize, step: &Backward<'_>) -> Result<Pieces> {

@@ -77,9 +77,7 @@ impl From<Tensor> for Piece {
 
 /// Whether input `at` only says where to read or write.
 pub(super) fn is_index(rule: &Rule, at: usize) -> bool {
-    use Op::*;
-    at == 1
-        && matches!(rule, Rule::Op(IndexSelect { .. } | IndexUpdate { .. } | Gather { .. } | Scatter { .. }))
+    matches!(rule, Rule::Op(op) if op.is_index(at))
 }
 
 /// Whether the gradient of an operation on integers is made of integers.
@@ -89,7 +87,9 @@ pub(super) fn is_exact(rule: &Rule) -> bool {
             use {Binary::*, Unary::Neg};
             matches!(step, Step::Operand(_) | Step::Unary(Neg, _) | Step::Binary(Add | Sub | Mul, ..))
         }),
-        Rule::Op(op) => matches!(op, Op::Matmul | Op::Reduce { reduction: Reduction::Sum, .. }),
+        Rule::Op(op) => {
+            matches!(op, Op::Matmul | Op::Transfer { .. } | Op::Reduce { reduction: Reduction::Sum, .. })
+        }
         Rule::Leaf(_) | Rule::Alias(_) | Rule::Function(_) | Rule::Plan(_) => true,
     }
 }
@@ -114,7 +114,7 @@ pub(super) fn keeps(rule: &Rule, inputs: &[Input], outputs: usize) -> Slots {
         Op::Scan { running: Running::Sum, .. } | Op::SearchSorted { .. } | Op::Nonzero { .. } => Slots::new(),
         Op::Scan { .. } => all(),
         Op::MaxPool { .. } => smallvec![Output(1)],
-        Op::Resample { .. } => Slots::new(),
+        Op::Resample { .. } | Op::Transfer { .. } => Slots::new(),
         Op::Matmul | Op::Conv { .. } => {
             (0..2).filter(|&at| inputs[1 - at as usize].edge.is_some()).map(Input).collect()
         }
@@ -177,6 +177,7 @@ pub(super) fn apply(step: &Backward<'_>) -> Result<Pieces> {
             step.each(|_| reduction::softmax(axis, log, step.grad(), &step.output(0)))
         }
         Op::SoftmaxGrad { axis, log } => step.each(|at| reduction::softmax_grad(axis, log, at, step)),
+        Op::Transfer { from, .. } => step.each(|_| step.grad().to(from)),
     }
 }
 

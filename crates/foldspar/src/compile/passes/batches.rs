@@ -1,5 +1,5 @@
 //! Takes a large batch of images through a run of layers a few at a time, so that what passes between the layers
-//! stays in the cache.
+//! stays in the CPU's cache.
 
 use std::sync::{Arc, LazyLock};
 use std::thread;
@@ -23,7 +23,8 @@ pub(super) fn divide(graph: &mut Graph<'_>) {
         (graph.readers(), graph.steady_buffers(), std::mem::take(&mut graph.nodes));
     let mut start = 0;
     while start < nodes.len() {
-        let run = if steady[nodes[start].outputs[0].buffer] { &[] } else { run(&nodes[start..]) };
+        let first = &nodes[start].outputs[0];
+        let run = if steady[first.buffer] || !first.device.is_cpu() { &[] } else { run(&nodes[start..]) };
         let end = start + run.len().max(1);
         if run.len() > 1 {
             repeat(graph, run, |buffer| readers[buffer].last() >= Some(&end));

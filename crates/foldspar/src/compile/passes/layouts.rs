@@ -82,7 +82,7 @@ impl Pass<'_, '_> {
         let mut copies = Vec::new();
         for (layout, output) in node.rule_layouts().into_iter().zip(&mut node.outputs) {
             if !self.lay_out(output, layout.clone()) {
-                let new = Value { buffer: self.graph.add_buffer(), layout, dtype: output.dtype };
+                let new = Value { buffer: self.graph.add_buffer(), layout, ..*output };
                 copies.push(Node::copy(new.clone(), std::mem::replace(output, new)));
             }
         }

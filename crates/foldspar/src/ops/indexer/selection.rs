@@ -115,10 +115,14 @@ impl Selection {
             let at = at.lt(0.0).select(at + size, at);
             (before.lt(0.0) + at.lt(0.0) + at.ge(size)).select(-1.0, before * size + at)
         });
+        // As in PyTorch, lists on the CPU join those that are not.
+        let mut devices = self.lists.iter().map(|(_, list)| list.device());
+        let device = devices.find(|device| !device.is_cpu()).unwrap_or_default();
         let extend = |before: Tensor, (axis, at): &(usize, Tensor)| {
-            before.map(name, Typing::Same, step, &[at, &self.view[*axis]])
+            before.map(name, Typing::Same, step, &[&at.to(device)?, &self.view[*axis]])
         };
-        let start = extend(Tensor::zeros_with([], positions)?, &(*first, positions.clone()))?;
+        let start =
+            extend(Tensor::zeros_with([], (positions.dtype(), device))?, &(*first, positions.clone()))?;
         let positions = others.iter().try_fold(start, extend)?;
 
         let is_listed = |axis: &usize| self.lists.iter().any(|(listed, _)| listed == axis);

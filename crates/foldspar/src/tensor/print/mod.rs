@@ -186,6 +186,7 @@ impl Printer<'_> {
             None => "requires_grad=True".into(),
         });
         let size = shows_size.then(|| format!("size={}", tuple(tensor.shape())));
-        [size, shows_dtype.then(|| format!("dtype=torch.{dtype}")), history].into_iter().flatten()
+        let device = (!tensor.device().is_cpu()).then(|| format!("device='{}'", tensor.device()));
+        [device, size, shows_dtype.then(|| format!("dtype=torch.{dtype}")), history].into_iter().flatten()
     }
 }
