@@ -3,8 +3,8 @@
 use std::ffi::CStr;
 use std::ptr::NonNull;
 
-use foldspar::bindings;
 use foldspar::dlpack::{Abi, Capsule, ExportOptions, ImportOptions};
+use foldspar::{Device, bindings};
 use pyo3::exceptions::{PyBufferError, PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -13,6 +13,16 @@ use crate::run::{compute, exception};
 use crate::tensor::Tensor;
 
 const CPU: (i32, i32) = (1, 0);
+
+/// DLPack's type and number for `device`.
+fn described(device: Device) -> (i32, i32) {
+    match device {
+        Device::Cuda(index) => (2, index as i32),
+        // `kDLWebGPU`
+        Device::Gpu(index) => (15, index as i32),
+        _ => CPU,
+    }
+}
 
 /// The name of a capsule of each kind, and the name that marks it as consumed.
 const NAMES: [(Abi, &CStr, &CStr); 2] = [
@@ -108,6 +118,23 @@ impl Tensor {
         }
         tensor.to_dlpack_with(options.read_only(true))
     }
+
+    /// Whether the borrower gets a copy, as its `dl_device` and `copy` decide for a tensor on this device.
+    fn must_copy(&self, wanted: Option<(i32, i32)>, copy: Option<bool>) -> PyResult<Option<bool>> {
+        let device = self.handle.device();
+        let cause = match (wanted, copy) {
+            (None | Some(CPU), _) if device.is_cpu() => return Ok(copy),
+            (Some(CPU), None | Some(true)) => return Ok(Some(true)),
+            (Some(CPU), Some(false)) => format!("the tensor is on {device}; allow a copy"),
+            (Some(other), _) if other != described(device) => {
+                format!("got device {other:?}; the CPU is {CPU:?}")
+            }
+            _ => {
+                format!("no other library can address memory on {device}; copy the tensor with `cpu()` first")
+            }
+        };
+        Err(PyBufferError::new_err(format!("__dlpack__: {cause}")))
+    }
 }
 
 #[pymethods]
@@ -121,20 +148,16 @@ impl Tensor {
         dl_device: Option<(i32, i32)>,
         copy: Option<bool>,
     ) -> PyResult<Bound<'py, PyAny>> {
+        let copy = self.must_copy(dl_device, copy)?;
         if let Some(stream) = stream.filter(|&stream| stream != -1) {
             return Err(PyValueError::new_err(format!(
                 "__dlpack__: got stream {stream}; the CPU takes None"
             )));
         }
-        if let Some(device) = dl_device.filter(|device| *device != CPU) {
-            return Err(PyBufferError::new_err(format!(
-                "__dlpack__: got device {device:?}; the CPU is {CPU:?}"
-            )));
-        }
         check_detached(self.now()?)?;
         let abi = if max_version.is_some_and(|(major, _)| major >= 1) { Abi::Versioned } else { Abi::Legacy };
         let options = ExportOptions::new().abi(abi);
-        let copied = || self.handle.get()?.to_dlpack_with(options.clone().copy(true));
+        let copied = || self.handle.get()?.to_cpu()?.to_dlpack_with(options.clone().copy(true));
         let capsule = compute(py, || match copy {
             Some(true) => copied(),
             Some(false) => self.share(options.clone()),
@@ -144,6 +167,6 @@ impl Tensor {
     }
 
     fn __dlpack_device__(&self) -> (i32, i32) {
-        CPU
+        described(self.handle.device())
     }
 }

@@ -3,6 +3,7 @@
 
 mod arguments;
 mod autograd;
+mod device;
 mod dlpack;
 mod fold;
 mod graph;
@@ -24,8 +25,9 @@ mod _native {
     #[pymodule_export]
     use crate::{
         autograd::{attach_function, gradients, is_grad_enabled, set_grad_enabled},
+        device::{device_names, find_device, synchronize},
         dlpack::borrow,
-        fold::{Calls, Node, Run},
+        fold::{Calls, Node, Run, gather_rows},
         graph::{Graph, Weight},
         memory::{empty_cache, memory_stats, reset_peak_stats, set_allocator, set_limit},
         model::Model,

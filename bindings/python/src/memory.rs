@@ -1,10 +1,11 @@
-//! The host's allocator, for `foldspar.memory`.
+//! The devices' allocators, for `foldspar.memory`.
 
 use std::sync::Arc;
 
-use foldspar::Device::Cpu;
 use foldspar::memory::{self, Allocator, CachingAllocator, PlainAllocator, Stats};
 use pyo3::prelude::*;
+
+use crate::device::Present;
 
 #[derive(IntoPyObject)]
 pub struct Figures {
@@ -17,30 +18,30 @@ pub struct Figures {
 }
 
 #[pyfunction]
-pub fn memory_stats() -> Figures {
+pub fn memory_stats(device: Present) -> Figures {
     let Stats { allocated, max_allocated, reserved, max_reserved, limit, allocations, .. } =
-        memory::stats(Cpu);
+        memory::stats(device.0);
     Figures { allocated, max_allocated, reserved, max_reserved, limit, allocations }
 }
 
 #[pyfunction]
-pub fn reset_peak_stats() {
-    memory::reset_peak_stats(Cpu);
+pub fn reset_peak_stats(device: Present) {
+    memory::reset_peak_stats(device.0);
 }
 
 #[pyfunction]
-pub fn empty_cache(py: Python<'_>) {
-    py.detach(|| memory::empty_cache(Cpu));
+pub fn empty_cache(py: Python<'_>, device: Present) {
+    py.detach(|| memory::empty_cache(device.0));
 }
 
 #[pyfunction]
-pub fn set_limit(limit: Option<usize>) {
-    memory::set_limit(Cpu, limit);
+pub fn set_limit(limit: Option<usize>, device: Present) {
+    memory::set_limit(device.0, limit);
 }
 
 #[pyfunction]
-pub fn set_allocator(caching: bool) {
+pub fn set_allocator(caching: bool, device: Present) {
     let allocator: Arc<dyn Allocator> =
         if caching { Arc::new(CachingAllocator::new()) } else { Arc::new(PlainAllocator::new()) };
-    memory::set_allocator(Cpu, allocator);
+    memory::set_allocator(device.0, allocator);
 }

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyString, PyTuple, PyType};
 
-use crate::run::exception;
+use crate::run::{compute, exception};
 
 pub const MODULE: &str = "foldspar._types";
 
@@ -58,8 +58,10 @@ pub fn device(object: &Bound<'_, PyAny>) -> PyResult<Option<Device>> {
         return Ok(None);
     }
     let name = object.str()?;
-    let name = name.to_str()?;
-    name.strip_suffix(":0").unwrap_or(name).parse().map(Some).map_err(exception)
+    match name.to_str()? {
+        "auto" => compute(object.py(), || foldspar::find_device("auto")).map(Some),
+        name => name.parse().map(Some).map_err(exception),
+    }
 }
 
 pub fn layout(object: &Bound<'_, PyAny>) -> PyResult<Option<Value>> {

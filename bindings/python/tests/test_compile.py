@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import copy
 import gc
+import io
 from collections.abc import Callable
 from typing import Any
 
+import numpy
 import pytest
 import torch
 from support import allocated
@@ -14,6 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import foldspar
+from foldspar._backend import weights
 
 pytestmark = pytest.mark.filterwarnings("error:foldspar leaves")
 
@@ -95,14 +98,60 @@ def test_inference_sees_weights_that_have_changed() -> None:
         lambda: None,
         lambda: model.weight[7, 7].add_(1),
         lambda: model.weight.data.mul_(2),
+        lambda: model.weight.data[100, 100].add_(1),
+        lambda: model.weight.detach().numpy()[101, 100:101].fill(3),
         lambda: model.bias.data[7].add_(1),
         lambda: setattr(model.weight, "data", model.weight.T),
         lambda: model.load_state_dict(nn.Linear(300, 300).state_dict(), assign=True),
         lambda: foldspar.adopt(model).weight.neg_(),
+        lambda: model.weight.data[100, 100].add_(1),
     ]
     for change in changes:
         change()
-        torch.testing.assert_close(fast(x), model(x), atol=1e-4, rtol=1e-4)
+        for _ in range(2):
+            torch.testing.assert_close(
+                fast(x), functional.linear(x, *model.parameters()), atol=1e-4, rtol=1e-4
+            )
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+@pytest.mark.parametrize("borrow", [Tensor.numpy, numpy.from_dlpack, foldspar.from_dlpack, Tensor.detach])
+@torch.no_grad()
+def test_inference_sees_each_write_of_a_weights_borrower(borrow: Any, is_frozen: bool) -> None:
+    model, x = nn.Linear(300, 300, bias=False).requires_grad_(not is_frozen), torch.eye(300)
+    fast = compiled(model)
+    fast(x)
+    alias = borrow(model.weight if is_frozen else model.weight.data)
+    for value in range(3):
+        alias[100, 101] = value
+        assert fast(x)[101, 100] == value
+
+
+@torch.no_grad()
+def test_weights_that_stay_the_same_are_not_read_again(monkeypatch: pytest.MonkeyPatch) -> None:
+    model, x = convolutional()
+    fast = compiled(model.eval())
+    fast(x)
+    monkeypatch.setattr(weights, "_loan", lambda _: pytest.fail("a weight was looked at"))
+    torch.testing.assert_close(fast(x), model(x))
+
+
+@torch.no_grad()
+def test_a_compiled_models_weights_serve_pytorch_as_before() -> None:
+    def saved(model: nn.Module) -> nn.Module:
+        torch.save(model, file := io.BytesIO())
+        return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
+
+    def regrown(model: nn.Module) -> nn.Module:
+        model.weight.untyped_storage().resize_(1000)
+        return model
+
+    x = torch.ones(2, 4)
+    for use in copy.deepcopy, saved, regrown, nn.Module.share_memory, nn.Module.train:
+        model = nn.Linear(4, 4)
+        want = compiled(model)(x)
+        torch.testing.assert_close(use(model)(x), want)
+        torch.testing.assert_close(compiled(model)(x), want)
 
 
 @torch.no_grad()
@@ -158,3 +207,9 @@ def test_bad_values_raise_pytorchs_error_and_leave_the_graph_usable() -> None:
     with pytest.raises(IndexError):
         fast(torch.tensor([5]))
     torch.testing.assert_close(fast(torch.tensor([1])), model(torch.tensor([1])))
+
+
+@pytest.mark.parametrize(("options", "words"), [({"device": "gpu:63"}, "cpu"), ({"devise": "cpu"}, "devise")])
+def test_bad_options_are_refused(options: dict[str, str], words: str) -> None:
+    with pytest.raises(RuntimeError, match=words):
+        compiled(lambda x: x + 1, options=options)(torch.ones(1))

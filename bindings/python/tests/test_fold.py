@@ -9,8 +9,10 @@ from typing import Any
 
 import pytest
 import torch
+from support import fold_agrees_with_pytorch
 from torch import Tensor, nn
 
+import foldspar
 from foldspar.fold import Fold, Unfold
 
 
@@ -128,6 +130,10 @@ def test_values_and_two_derivatives_are_those_of_single_calls(program: Program) 
     torch.testing.assert_close(found[0], found[1])
 
 
+def test_a_fold_with_a_device_runs_on_foldspars_tensors() -> None:
+    fold_agrees_with_pytorch("cpu")
+
+
 def test_an_op_that_can_wait_runs_once_and_equal_calls_are_one() -> None:
     model, fold = Encoder(), Fold()
     fold.apply(model, trees(fold, model))
@@ -171,6 +177,7 @@ def test_a_deep_chain_needs_no_recursion() -> None:
         (lambda fold: [fold.add("leaf", 1)], ValueError, "`leaf` returned 2 tensors"),
         (lambda fold: [fold.add("leaf", 1).split(3)[2]], ValueError, "`leaf` returned 2 tensors"),
         (lambda fold: [fold.add("first"), 1], ValueError, "mixes integers"),
+        (lambda fold: [foldspar.ones(1, 4)], TypeError, "`device`"),
         (lambda fold: [fold.add("absent")], AttributeError, "absent"),
     ],
 )

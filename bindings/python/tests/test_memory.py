@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import copy
 import gc
+import resource
+import sys
 import weakref
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
@@ -49,13 +52,38 @@ def test_adopting_lets_the_old_memory_go() -> None:
     assert alive() is None and x.tolist() == [1, 1, 1]
 
 
-@pytest.mark.parametrize("borrow", [torch.Tensor.numpy, foldspar.from_dlpack])
-def test_an_earlier_borrower_keeps_the_old_memory(borrow: Callable[[Any], Any]) -> None:
-    # So large that freeing it would unmap it.
-    x = torch.ones(10_000_000)
-    earlier = borrow(x)
+def resident() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+
+# So many floats that freeing them unmaps them.
+MANY = 10_000_000
+BORROWERS = [torch.Tensor.numpy, foldspar.from_dlpack, numpy.from_dlpack, torch.from_dlpack, jnp.from_dlpack]
+
+
+@pytest.mark.parametrize("borrow", BORROWERS)
+@pytest.mark.parametrize("part", [lambda x: x, lambda x: x[16:], lambda x: x.detach()])
+def test_an_earlier_borrower_keeps_the_old_memory(borrow: Callable[[Any], Any], part: Any) -> None:
+    x = torch.ones(MANY)
+    earlier = borrow(part(x))
     foldspar.adopt(x).zero_()
+    del x
+    memory.empty_cache()
     assert earlier[-1] == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize("borrow", [None, *BORROWERS[:3]])
+def test_the_old_memory_goes_with_its_last_borrower_and_views_do_not_keep_it(borrow: Any) -> None:
+    x = torch.ones(MANY)
+    others = [x[1:], x.detach()] if borrow is None else [borrow(x)]
+    memory.empty_cache()
+    before = resident()
+    foldspar.adopt(x)
+    if borrow is not None:
+        others.clear()
+        memory.empty_cache()
+    assert resident() - before < x.nbytes / 2
 
 
 def test_a_module_adopted_in_mid_step_trains_as_before() -> None:
@@ -100,6 +128,8 @@ def test_gradients_pass_through_a_move() -> None:
         (lambda: foldspar.adopt(torch.ones(1, device="meta")), RuntimeError),
         (lambda: foldspar.adopt(torch.ones(1).share_memory_()), RuntimeError),
         (lambda: foldspar.move(torch.ones(1), "tpu"), RuntimeError),
+        (lambda: memory.stats("gpu:63"), RuntimeError),
+        (lambda: memory.stats(0.5), TypeError),  # type: ignore[arg-type]
         (lambda: memory.set_limit(-1), ValueError),
         (lambda: memory.set_allocator("other"), ValueError),  # type: ignore[arg-type]
     ],

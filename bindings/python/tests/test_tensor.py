@@ -40,6 +40,7 @@ x[1:] += x[:-1].clone(); y.copy_(x[0]); x.transpose_(0, 1); y.unsqueeze_(0); x, 
 a = x.data_ptr(); x.add_(1); x[0] = 2; x.data_ptr() == a, x[1].data_ptr() - a, x.clone().data_ptr() == a
 x.shape, x.size(), x.size(-1), x.shape[1:], x.shape.numel(), x.ndim, len(x), x.T.stride(), x[1].storage_offset()
 x.dtype, x.device, x.layout, x.is_contiguous(), x.T.is_contiguous(), x.element_size(), n.is_floating_point()
+x.cpu() is x, x.to(x.device) is x, x.is_cpu, x.is_cuda, torch.device("cuda", 1), torch.device("cpu:0").index
 x.contiguous() is x, x.to("cpu") is x, x.float() is x, x.add_(0) is x, x.to(torch.float32, copy=True) is x
 x.long(), n.double(), x.bool(), x.half(), x.to(n), x.to("cpu", torch.int8), x.to(dtype=float), x.type(torch.int16)
 x.sum(), x.sum(1), x.sum(dim=(0, 1), keepdim=True), x.mean(axis=0), x.std(1), x.var(0, False), x.var(correction=0)
@@ -107,6 +108,9 @@ torch.zeros(-1)
 torch.zeros(2.5)
 torch.zeros(2, dtype="float32")
 torch.zeros(2, device="nowhere")
+torch.device("cuda:-1")
+torch.device("cuda:0", 1)
+torch.device(None)
 torch.zeros(2 ** 40, 2 ** 40)
 torch.zeros(2 ** 50)
 x + 2 ** 70

@@ -40,7 +40,7 @@ HINTS = {
     "Scalar": "_complex",
     "str": "str",
     "ScalarType": "_types.dtype",
-    "Device": "_types.device | str",
+    "Device": "_types.Place",
     "Layout": "_types.layout",
     "MemoryFormat": "_types.memory_format",
 }

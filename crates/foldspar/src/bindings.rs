@@ -8,6 +8,7 @@ pub use crate::aten::operator::{Operator, lookup};
 pub use crate::autograd::grad_if_used;
 pub use crate::autograd::mode::set_grad_enabled;
 pub use crate::fold::scheduler::Graph as Scheduler;
+pub use crate::fold::values::gather_rows;
 pub use crate::pt2::fragment::Fragment;
 use crate::{DType, Error, Result, Scalar, Tensor};
 

@@ -7,21 +7,21 @@
 tensor([2., 4.])
 """
 
-import importlib
 from math import e as e
 from math import inf as inf
 from math import nan as nan
 from math import pi as pi
-from typing import TYPE_CHECKING
 
 from . import _methods as _methods
 from . import _native
 from . import autograd as autograd
+from . import fold as fold
 from . import memory as memory
 from . import ops as ops
 from ._adopt import adopt as adopt
 from ._adopt import move as move
 from ._creation import *  # noqa: F403
+from ._devices import *  # noqa: F403
 from ._exchange import convert as convert
 from ._exchange import from_dlpack as from_dlpack
 from ._functions import *  # noqa: F403
@@ -38,13 +38,3 @@ from .autograd import no_grad as no_grad
 from .autograd import set_grad_enabled as set_grad_enabled
 
 __version__ = _native.VERSION
-
-if TYPE_CHECKING:
-    from . import fold as fold
-else:
-
-    def __getattr__(name: str) -> object:
-        # It imports PyTorch, so it waits until it is wanted.
-        if name == "fold":
-            return importlib.import_module(".fold", __name__)
-        raise AttributeError(f"module 'foldspar' has no attribute {name!r}")

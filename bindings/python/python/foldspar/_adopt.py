@@ -5,13 +5,16 @@ from __future__ import annotations
 from typing import Any, TypeVar, cast
 
 from . import _types
-from ._exchange import LENT, Framework, briefly, convert, framework_of
+from ._devices import find_device
+from ._exchange import Framework, convert, framework_of, from_dlpack
 from ._native import Tensor
 
 T = TypeVar("T")
 
-# Set on a PyTorch storage: its address once adopted, and its earlier memory if that may be in use.
-_ADDRESS, _EARLIER = "_foldspar_address", "_foldspar_earlier"
+# Set on a PyTorch storage: its address once adopted.
+_ADDRESS = "_foldspar_address"
+# A sweep takes some 20 ms, which fewer bytes are not worth.
+_WORTH_A_SWEEP = 1 << 20
 
 
 def _framework(name: str, x: object) -> Framework:
@@ -22,18 +25,24 @@ def _framework(name: str, x: object) -> Framework:
     return framework
 
 
-def move(x: T, device: _types.device | str | Any) -> T:
-    """A copy of the tensor `x`, of the same library, on `device` and in foldspar's memory. Gradients pass."""
-    framework = _framework("move", x)
+def move(x: T, device: _types.Place | Any) -> T:
+    """A copy of the tensor `x`, of the same library, on `device` and in foldspar's memory. Gradients pass.
+
+    Only foldspar's own tensors can be on a "gpu" device, since no other library can address its memory.
+    """
+    framework, place = _framework("move", x), find_device(device)
     if isinstance(x, Tensor):
-        return cast(T, x.to(str(device), copy=True))
+        return cast(T, x.to(place, copy=True))
+    if place.type == "gpu":
+        cure = f"`foldspar.tensor(x, device='{place}')` makes a foldspar tensor there"
+        raise RuntimeError(f"move: {framework} cannot address memory on {place}; {cure}")
     if framework == "torch":
-        return _move_torch(x, str(device))
-    return convert(briefly(x, str(device), copy=True), framework)
+        return _move_torch(x, place)
+    return convert(from_dlpack(x, device=place, copy=True), framework)
 
 
-def _move_torch(x: Any, device: str) -> Any:
-    moved = convert(briefly(x.detach().resolve_conj(), device, copy=True), "torch")
+def _move_torch(x: Any, device: _types.device) -> Any:
+    moved = convert(from_dlpack(x.detach().resolve_conj(), device=device, copy=True), "torch")
     setattr(moved.untyped_storage(), _ADDRESS, moved.untyped_storage().data_ptr())
     return moved.copy_(x) if x.requires_grad else moved
 
@@ -46,20 +55,25 @@ def adopt(x: T) -> T:
     """
     if framework_of(x) != "torch":
         _framework("adopt", x)
-        return move(x, "cpu")
+        return move(x, x.device if isinstance(x, Tensor) else "cpu")
     import torch
+
+    from . import _borrowers
 
     if not isinstance(x, torch.nn.Module | torch.Tensor):
         raise TypeError(f"adopt: got {type(x).__name__}; it takes a tensor or a module")
     if not hasattr(torch.UntypedStorage, "_swap_data_ptr_"):
         raise RuntimeError(f"adopt: PyTorch {torch.__version__} cannot re-home a storage; use `move`")
-    users: dict[Any, int] = {}
-    for tensor in [*x.parameters(), *x.buffers()] if isinstance(x, torch.nn.Module) else [x]:
+    tensors = [*x.parameters(), *x.buffers()] if isinstance(x, torch.nn.Module) else [x]
+    for tensor in tensors:
         _check(tensor)
-        users[tensor.untyped_storage()] = users.get(tensor.untyped_storage(), 0) + 1
-    for storage, count in users.items():
+    kept = 0
+    for storage, known in _borrowers.users(tensors).items():
         if storage.nbytes() and getattr(storage, _ADDRESS, None) != storage.data_ptr():
-            _rehome(storage, count)
+            kept += storage.nbytes() * _borrowers.swap(storage, _copy(storage), known)
+            setattr(storage, _ADDRESS, storage.data_ptr())
+    if kept >= _WORTH_A_SWEEP:
+        _borrowers.sweep()
     return x
 
 
@@ -72,15 +86,9 @@ def _check(tensor: Any) -> None:
         raise RuntimeError("adopt: a tensor is in memory that other processes share; clone it first")
 
 
-def _rehome(storage: Any, users: int) -> None:
+def _copy(storage: Any) -> Any:
+    """A storage with the same bytes, in foldspar's memory."""
     import torch
 
-    # `numpy()` makes a storage fixed, and its array holds the storage through a tensor of its own.
-    has_other_users = torch._C._storage_Use_Count(storage._cdata) > users + 1
-    may_be_pointed_at = hasattr(storage, LENT) or (has_other_users and not storage.resizable())
     content = torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
-    other = convert(briefly(content, copy=True), "torch").untyped_storage()
-    storage._swap_data_ptr_(other)
-    setattr(storage, _ADDRESS, storage.data_ptr())
-    if may_be_pointed_at:
-        setattr(storage, _EARLIER, other)
+    return convert(from_dlpack(content, copy=True), "torch").untyped_storage()

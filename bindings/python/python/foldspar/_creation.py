@@ -16,12 +16,12 @@ def tensor(
     data: Any,
     *,
     dtype: _types.dtype | None = None,
-    device: _types.device | str | None = None,
+    device: _types.Place | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """A copy of `data`: a number, nested sequences of them, or any library's tensor."""
     if hasattr(data, "__dlpack__"):
-        made = from_dlpack(data.detach() if hasattr(data, "detach") else data, copy=True)
+        made = from_dlpack(data.detach() if hasattr(data, "detach") else data, device=device, copy=True)
     else:
         made = from_lists(data, dtype)
     if dtype is not None or device is not None:
@@ -29,9 +29,7 @@ def tensor(
     return made.requires_grad_() if requires_grad else made
 
 
-def as_tensor(
-    data: Any, dtype: _types.dtype | None = None, device: _types.device | str | None = None
-) -> Tensor:
+def as_tensor(data: Any, dtype: _types.dtype | None = None, device: _types.Place | None = None) -> Tensor:
     """`data` as a tensor, in the same memory if it can be."""
     if not hasattr(data, "__dlpack__"):
         return tensor(data, dtype=dtype, device=device)

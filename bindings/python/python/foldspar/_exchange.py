@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, Literal, cast
 
 from . import _types
+from ._devices import find_device
 from ._native import Tensor, borrow
 
 Framework = Literal["foldspar", "numpy", "torch", "jax", "tensorflow"]
@@ -21,8 +22,6 @@ _PACKAGES: dict[str, Framework] = {
 }
 # TensorFlow's kernels end the process on less.
 _ALIGNMENT = 64
-# Set on a PyTorch storage whose address a foldspar tensor may hold.
-LENT = "_lent_to_foldspar"
 
 
 def framework_of(x: object) -> Framework | None:
@@ -36,22 +35,29 @@ def _framework_of_class(cls: type) -> Framework | None:
     return next((_PACKAGES[package] for package in packages if package in _PACKAGES), None)
 
 
-def from_dlpack(x: Any, /, *, device: _types.device | str | None = None, copy: bool | None = None) -> Tensor:
+def from_dlpack(x: Any, /, *, device: _types.Place | None = None, copy: bool | None = None) -> Tensor:
     """A tensor in the memory of `x`, which is any library's tensor or a DLPack capsule.
 
-    `copy` says whether to copy always or never. By default only elements that are not aligned are copied.
-    Memory that is read-only, or JAX's or TensorFlow's, is copied by the first write.
+    `copy` says whether to copy always or never. By default only elements that are not aligned are copied, and
+    those that are not on `device`. Memory that is read-only, or JAX's or TensorFlow's, is copied by the first
+    write.
     """
-    tensor = briefly(x, device, copy)
-    if framework_of(x) == "torch" and not copy:
-        setattr(x.untyped_storage(), LENT, True)
-    return tensor
+    if isinstance(x, Tensor) and not x.is_cpu:
+        return _placed(x.detach(), device, copy)
+    if device is None:
+        return _borrowed(x, False, copy)
+    return _placed(_borrowed(x, True, None if copy else copy), device, copy)
 
 
-def briefly(x: Any, device: _types.device | str | None = None, copy: bool | None = None) -> Tensor:
-    """`from_dlpack`, for a tensor that will be gone before `x` could be adopted."""
-    if device is not None and _types.device(device).type != "cpu":
-        raise RuntimeError(f"there is no device {str(device)!r}; the devices are: cpu")
+def _placed(x: Tensor, device: _types.Place | None, copy: bool | None) -> Tensor:
+    place = x.device if device is None else find_device(device)
+    if copy is False and place != x.device:
+        raise BufferError(f"from_dlpack: the tensor is on {x.device}, not {place}; allow a copy")
+    return x.to(place, copy=bool(copy))
+
+
+def _borrowed(x: Any, from_anywhere: bool, copy: bool | None) -> Tensor:
+    """`x` in foldspar. If `from_anywhere`, its owner is asked to bring it to the CPU."""
     if not hasattr(x, "__dlpack__"):
         return borrow(x, False, copy)
     framework = framework_of(x)
@@ -60,7 +66,7 @@ def briefly(x: Any, device: _types.device | str | None = None, copy: bool | None
         if copy is False:
             raise BufferError("from_dlpack: the tensor is a negated view; allow a copy")
         x = x.resolve_neg()
-    if device is not None and x.__dlpack_device__()[0] != 1:
+    if from_anywhere and x.__dlpack_device__()[0] != 1:
         capsule = x.__dlpack__(max_version=(1, 0), dl_device=(1, 0), copy=copy)
     else:
         try:
@@ -131,6 +137,10 @@ def convert(x: Any, framework: Framework, *, copy: bool | None = None) -> Any:
         raise ValueError(f"convert: got {framework!r}; it must be one of {', '.join(_BORROWERS)}")
     lend, demand, fits = _BORROWERS[framework]
     tensor = x if isinstance(x, Tensor) else from_dlpack(x, copy=None if copy else copy)
+    if tensor.is_gpu and framework != "foldspar":
+        if copy is False:
+            raise BufferError(f"convert: {framework} cannot address memory on {tensor.device}; allow a copy")
+        tensor, copy = tensor.cpu(), None
     if copy or not fits(tensor):
         if copy is False:
             raise BufferError(f"convert: {framework} needs memory that is {demand}; allow a copy")

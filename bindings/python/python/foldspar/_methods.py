@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -11,7 +12,6 @@ from .ops import aten
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-CPU = _types.device("cpu")
 CASTS = {
     name: getattr(_types, name)
     for name in "bool short int long half bfloat16 float double cfloat cdouble".split()
@@ -20,6 +20,7 @@ CASTS |= {"byte": _types.uint8, "char": _types.int8}
 SHARED_WITH_FUNCTIONS = "is_complex is_floating_point nonzero norm unique unique_consecutive".split()
 
 _view, _to = Operator("view", "method"), Operator("to", "method")
+_device_named = functools.cache(_types.device)
 
 
 def method(function: F) -> F:
@@ -34,7 +35,7 @@ def attribute(function: F) -> F:
 
 @attribute
 def device(self: Tensor) -> _types.device:
-    return CPU
+    return _device_named(self._device_name())
 
 
 @attribute
@@ -44,12 +45,17 @@ def layout(self: Tensor) -> _types.layout:
 
 @attribute
 def is_cuda(self: Tensor) -> bool:
-    return False
+    return self.device.type == "cuda"
+
+
+@attribute
+def is_gpu(self: Tensor) -> bool:
+    return self.device.type == "gpu"
 
 
 @attribute
 def is_cpu(self: Tensor) -> bool:
-    return True
+    return self.device.type == "cpu"
 
 
 @attribute
@@ -167,7 +173,7 @@ def view(self: Tensor, *size: int | Sequence[int] | _types.dtype) -> Tensor:
 
 @method
 def to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-    if args and isinstance(args[0], str | _types.device):
+    if args and _types.is_place(args[0]):
         kwargs |= dict(zip(("device", "dtype", "non_blocking", "copy"), args, strict=False))
         args = ()
     return _to(self, *args, **kwargs)
@@ -179,18 +185,21 @@ def type(self: Tensor, dtype: _types.dtype) -> Tensor:
 
 
 @method
-def cpu(self: Tensor) -> Tensor:
-    return self
+def cpu(self: Tensor, memory_format: _types.memory_format = _types.preserve_format) -> Tensor:
+    return _to(self, device="cpu", memory_format=memory_format)
 
 
 @method
 def new_tensor(self: Tensor, data: Any, *, dtype: _types.dtype | None = None, **options: Any) -> Tensor:
+    options.setdefault("device", self.device)
     return _creation.tensor(data, dtype=dtype or self.dtype, **options)
 
 
 @method
 def numpy(self: Tensor, *, force: bool = False) -> Any:
-    """A NumPy array in the same memory."""
+    """A NumPy array in the same memory. `force` detaches the tensor and copies it to the CPU if need be."""
+    if not self.is_cpu and not force:
+        raise TypeError(f"numpy: the tensor is on {self.device}; copy it with `cpu()` first")
     if self.requires_grad and not force:
         raise RuntimeError("numpy: the tensor requires a gradient; use `detach().numpy()`")
     return _exchange.convert(self.detach(), "numpy")
@@ -253,16 +262,22 @@ def __format__(self: Tensor, spec: str) -> str:
 
 @method
 def __reduce__(self: Tensor) -> tuple[Any, ...]:
-    content = self.detach().resolve_conj().contiguous().view(-1).view(_types.uint8).clone()
-    return restore, (bytes(memoryview(content)), self.dtype, tuple(self.shape), self.requires_grad, self.grad)
+    content = self.detach().cpu().resolve_conj().contiguous().view(-1).view(_types.uint8).clone()
+    form = self.dtype, tuple(self.shape), str(self.device)
+    return restore, (bytes(memoryview(content)), *form, self.requires_grad, self.grad)
 
 
 def restore(
-    content: bytes, dtype: _types.dtype, shape: tuple[int, ...], requires_grad: bool, grad: Tensor | None
+    content: bytes,
+    dtype: _types.dtype,
+    shape: tuple[int, ...],
+    device: str,
+    requires_grad: bool,
+    grad: Tensor | None,
 ) -> Tensor:
     octets = aten.zeros.default([len(content)], dtype=_types.uint8)
     memoryview(octets)[:] = content
-    tensor = octets.view(dtype).view(shape).clone().requires_grad_(requires_grad)
+    tensor = octets.view(dtype).view(shape).to(device, copy=True).requires_grad_(requires_grad)
     tensor.grad = grad
     return tensor
 

@@ -6,9 +6,10 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from . import _native
+from . import _native, _types
 from ._creation import tensor
-from ._exchange import briefly, convert, framework_of
+from ._devices import find_device
+from ._exchange import convert, framework_of, from_dlpack
 from ._native import Tensor
 
 
@@ -30,19 +31,24 @@ def _input(value: Any) -> Tensor:
         return value
     if not _is_tensor(value):
         return tensor(value)
-    return briefly(value.detach().resolve_conj() if framework_of(value) == "torch" else value)
+    return from_dlpack(value.detach().resolve_conj() if framework_of(value) == "torch" else value)
 
 
 class Model:
     """An exported program with its weights. Many threads may call it at once. `load` makes one."""
 
-    def __init__(self, native: _native.Model) -> None:
+    def __init__(self, native: _native.Model, device: _types.device) -> None:
         self._native = native
+        self.device = device
+        """Where the weights are, and where it runs."""
         self.input_names = tuple(native.input_names())
         """The graph's names for the inputs, in the order of a call by position."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        """The output, or a tuple of several, as tensors of the first input's library."""
+        """The output, or a tuple of several, as tensors of the first input's library.
+
+        Inputs on the CPU are copied to the model's device. If all are on the CPU, so are the outputs.
+        """
         named = [leaf for name, value in kwargs.items() for leaf in _leaves(name, value)]
         inputs = self._by_position([value for _, value in _leaves("", args)], len(named)) + named
         frameworks = (framework_of(value) for _, value in inputs if _is_tensor(value))
@@ -63,11 +69,18 @@ class Model:
         return self._native.summary()
 
 
-def load(path: str | os.PathLike[str], *, program: str | None = None, mmap: bool = True) -> Model:
+def load(
+    path: str | os.PathLike[str],
+    *,
+    device: _types.Place = "cpu",
+    program: str | None = None,
+    mmap: bool = True,
+) -> Model:
     """Opens a `.pt2` file, without PyTorch. `program` chooses in a package of several.
 
     The weights are mapped. If the file may be overwritten while the model lives, turn `mmap` off.
     """
+    place = find_device(device)
     # Raises Python's own error for a file that cannot be read.
     with open(os.fspath(path), "rb"):
-        return Model(_native.Model(os.fspath(path), program, mmap))
+        return Model(_native.Model(os.fspath(path), program, mmap, place), place)

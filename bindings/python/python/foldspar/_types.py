@@ -95,11 +95,16 @@ class dtype(_Constant):
 
 
 class device:
-    """Where a tensor lives. Any name can be written, but tensors live only on "cpu"."""
+    """Where a tensor lives: "cpu", "gpu:N" or "cuda:N". Whether the machine has it shows when it is used."""
 
     def __init__(self, type: str | device, index: builtins.int | None = None) -> None:
-        self.type, _, number = str(type).partition(":")
-        self.index = builtins.int(number) if number else index
+        if not is_place(type):
+            raise TypeError(f"device: got {builtins.type(type).__name__}; it takes a name or a device")
+        name = str(type) if index is None else f"{type}:{index}"
+        self.type, colon, number = name.partition(":")
+        if not self.type.isidentifier() or (colon and not number.isdecimal()):
+            raise RuntimeError(f"device: got {name!r}; a name is such as 'cpu', 'gpu' or 'gpu:1'")
+        self.index = builtins.int(number) if colon else None
 
     def __eq__(self, other: object) -> builtins.bool:
         return isinstance(other, device) and str(self) == str(other)
@@ -112,6 +117,14 @@ class device:
 
     def __repr__(self) -> str:
         return f"device(type={self.type!r}{'' if self.index is None else f', index={self.index}'})"
+
+
+# What names a device. PyTorch's own devices do too.
+Place = device | str
+
+
+def is_place(value: object) -> builtins.bool:
+    return isinstance(value, str) or type(value).__name__ == "device"
 
 
 bool = dtype("bool", 1)

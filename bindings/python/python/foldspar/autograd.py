@@ -140,8 +140,12 @@ def set_grad(tensor: Tensor, grad: Tensor | None) -> None:
     if grad is not None:
         if not isinstance(grad, Tensor):
             raise TypeError(f"grad: got {type(grad).__name__}; it must be a tensor or None")
-        if (grad.shape, grad.dtype) != (tensor.shape, tensor.dtype) or grad is tensor:
-            got, wanted = (f"{x.dtype} {list(x.shape)}" for x in (grad, tensor))
+        if (grad.shape, grad.dtype, grad.device) != (
+            tensor.shape,
+            tensor.dtype,
+            tensor.device,
+        ) or grad is tensor:
+            got, wanted = (f"{x.dtype} {list(x.shape)} on {x.device}" for x in (grad, tensor))
             raise RuntimeError(f"grad: got {got}; it must be another tensor of {wanted}")
     _slot(tensor).grad = grad
 

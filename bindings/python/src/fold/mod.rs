@@ -1,5 +1,5 @@
 //! The bookkeeping of `foldspar.fold`: it records calls, schedules them and numbers their rows. Every tensor stays
-//! PyTorch's, on the Python side.
+//! on the Python side.
 
 mod run;
 
@@ -7,12 +7,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use foldspar::bindings::Scheduler;
 use pyo3::exceptions::PyValueError;
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyInt, PyString, PyTuple, PyType};
-pub use run::Run;
+use pyo3::types::{PyDict, PyInt, PyString, PyTuple};
+pub use run::{Run, gather_rows};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+
+use crate::tensor::Tensor;
 
 /// The result of a call, or one part of it.
 #[pyclass(frozen, module = "foldspar.fold")]
@@ -128,12 +130,12 @@ impl Calls {
         Ok(batches(&self.resolved(py)?).into_iter().map(|batch| describe(self, batch)).collect())
     }
 
-    /// Plans a run that ends with a tensor for each list in `wanted`.
-    fn _start(&mut self, py: Python<'_>, wanted: Vec<Bound<'_, PyTuple>>) -> PyResult<Run> {
+    /// Plans a run that ends with a tensor for each list in `wanted`. PyTorch's tensors need pools, and ours do not.
+    fn _start(&mut self, py: Python<'_>, wanted: Vec<Bound<'_, PyTuple>>, has_pools: bool) -> PyResult<Run> {
         let wanted = wanted.iter().map(|list| self.sources(list)).collect::<PyResult<_>>()?;
         let calls = self.resolved(py)?;
         let ops = self.ops.iter().map(|op| op.clone_ref(py)).collect();
-        Ok(Run::new(ops, batches(&calls), calls, wanted))
+        Ok(Run::new(ops, batches(&calls), calls, wanted, has_pools))
     }
 
     /// The tensors among the arguments. They are the first values of a run.
@@ -158,7 +160,6 @@ impl Calls {
     }
 
     fn source(&mut self, arg: &Bound<'_, PyAny>) -> PyResult<Source> {
-        static TENSOR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
         if let Ok(node) = arg.cast_exact::<Node>() {
             let &Node { fold, call, part, ref is_shared, .. } = node.get();
             if fold != self.id {
@@ -166,7 +167,7 @@ impl Calls {
             }
             return Ok(Source::Result { call, part, is_shared: is_shared.load(Relaxed) });
         }
-        if !arg.is_instance_of::<PyInt>() && arg.is_instance(TENSOR.import(arg.py(), "torch", "Tensor")?)? {
+        if !arg.is_instance_of::<PyInt>() && is_tensor(arg)? {
             let number = *self.tensor_numbers.entry(arg.as_ptr().addr()).or_insert(self.tensors.len());
             if number == self.tensors.len() {
                 self.tensors.push(arg.clone().unbind());
@@ -187,6 +188,11 @@ impl Calls {
         };
         (0..count).map(resolve).collect()
     }
+}
+
+/// Whether `object` is foldspar's tensor or PyTorch's.
+fn is_tensor(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+    Ok(object.is_instance_of::<Tensor>() || object.hasattr(intern!(object.py(), "__torch_function__"))?)
 }
 
 fn batches(calls: &[(usize, Sources)]) -> Vec<Vec<usize>> {

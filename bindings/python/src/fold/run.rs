@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use foldspar::bindings;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
@@ -14,7 +15,8 @@ use smallvec::SmallVec;
 
 use super::{Source, Sources};
 use crate::dlpack;
-use crate::run::exception;
+use crate::run::{compute, exception};
+use crate::tensor::Tensor;
 
 struct Value {
     pool: usize,
@@ -50,6 +52,9 @@ enum Likeness {
     Call(usize),
 }
 
+/// The place of a tensor in a list, a first row and a count.
+type Part = (usize, usize, usize);
+
 /// How to make one argument.
 #[derive(IntoPyObject)]
 enum Argument<'py> {
@@ -61,6 +66,8 @@ enum Argument<'py> {
     Whole(Vec<usize>),
     /// A pool, a capsule with its rows, and each value that they come from with its first row there.
     Rows(usize, Bound<'py, PyAny>, Vec<(usize, usize)>),
+    /// Without pools, the arguments of [`gather_rows`]: the numbers of some values, and parts of those.
+    Parts(Vec<usize>, Vec<Part>),
 }
 
 #[pyclass(module = "foldspar._native")]
@@ -76,8 +83,8 @@ pub struct Run {
     places: Vec<(usize, usize)>,
     done: Vec<Done>,
     values: Vec<Value>,
-    /// The rows in use in each.
-    pools: FxHashMap<usize, usize>,
+    /// The rows in use in each, if there are pools.
+    pools: Option<FxHashMap<usize, usize>>,
 }
 
 impl Run {
@@ -86,6 +93,7 @@ impl Run {
         batches: Vec<Vec<usize>>,
         calls: Vec<(usize, Sources)>,
         wanted: Vec<Sources>,
+        has_pools: bool,
     ) -> Run {
         let mut is_alone = vec![false; calls.len()];
         for source in calls.iter().map(|(_, sources)| sources).chain(&wanted).flatten() {
@@ -94,7 +102,7 @@ impl Run {
             }
         }
         let (places, waiting) = (vec![(0, 0); calls.len()], batches.into());
-        let (current, done, values, pools) = Default::default();
+        let ((current, done, values), pools) = (Default::default(), has_pools.then(FxHashMap::default));
         Run { ops, calls, wanted, waiting, is_alone, current, places, done, values, pools }
     }
 
@@ -170,13 +178,14 @@ impl Run {
 
     fn gather<'py>(&mut self, py: Python<'py>, spans: &[Span]) -> PyResult<Argument<'py>> {
         let pool = self.values[spans[0].value].pool;
-        let (used, mut rows, mut starts) = (self.pools.entry(pool).or_default(), Vec::new(), Vec::new());
+        if spans.iter().any(|span| self.values[span.value].pool != pool) {
+            let message = "Fold: the nodes of a list differ in dtype, device, or a size other than the first";
+            return Err(PyRuntimeError::new_err(message));
+        }
+        let Some(pools) = &mut self.pools else { return Ok(parts(spans)) };
+        let (used, mut rows, mut starts) = (pools.entry(pool).or_default(), Vec::new(), Vec::new());
         for span in spans {
             let value = &mut self.values[span.value];
-            if value.pool != pool {
-                let message = "Fold: the nodes of a list differ in dtype, or in a size other than the first";
-                return Err(PyRuntimeError::new_err(message));
-            }
             let start = *value.start.get_or_insert_with(|| std::mem::replace(used, *used + value.rows));
             rows.extend(span.rows.clone().map(|row| (start + row) as i64));
             starts.push((span.value, start));
@@ -185,6 +194,23 @@ impl Run {
         starts.dedup();
         Ok(Argument::Rows(pool, capsule(py, rows)?, starts))
     }
+}
+
+fn parts<'py>(spans: &[Span]) -> Argument<'py> {
+    let mut values: Vec<usize> = spans.iter().map(|span| span.value).collect();
+    values.sort_unstable();
+    values.dedup();
+    let part =
+        |span: &Span| (values.partition_point(|&value| value < span.value), span.rows.start, span.rows.len());
+    let parts = spans.iter().map(part).collect();
+    Argument::Parts(values, parts)
+}
+
+/// The `parts` of `tensors`, one below the other.
+#[pyfunction]
+pub fn gather_rows(py: Python<'_>, tensors: Vec<Py<Tensor>>, parts: Vec<Part>) -> PyResult<Tensor> {
+    let tensors = tensors.iter().map(|tensor| tensor.get().now()).collect::<PyResult<_>>()?;
+    compute(py, || bindings::gather_rows(tensors, &parts)).map(Tensor::from)
 }
 
 fn capsule(py: Python<'_>, ints: Vec<i64>) -> PyResult<Bound<'_, PyAny>> {

@@ -61,6 +61,10 @@ impl Tensor {
         let view = unsafe { view.as_mut() }.ok_or_else(|| PyBufferError::new_err("buffer: got no view"))?;
         view.obj = ptr::null_mut();
         let mut tensor = check_detached(this.get().now()?)?;
+        if !tensor.device().is_cpu() {
+            let message = format!("buffer: the tensor is on {}; copy it with `cpu()` first", tensor.device());
+            return Err(PyBufferError::new_err(message));
+        }
         let (dtype, read_only) = (tensor.dtype(), bindings::is_read_only(&tensor) && !tensor.is_conj());
         let format =
             format(dtype).ok_or_else(|| PyBufferError::new_err(format!("buffer: no format is {dtype}")))?;

@@ -172,8 +172,8 @@ fn put(target: &Handle, entries: &[Entry], mut value: Value) -> Result<()> {
             value = source.reshape(&source.shape()[extra..])?.into();
         }
     } else if !indices.is_empty() {
-        let dtype = ("dtype", view.get()?.dtype().into());
-        value = aten!("scalar_tensor").call(&[("s", value), dtype])?;
+        let (dtype, device) = (view.get()?.dtype().into(), Value::Device(view.device()));
+        value = aten!("scalar_tensor").call(&[("s", value), ("dtype", dtype), ("device", device)])?;
     }
     let this = ("self", view.into());
     if indices.is_empty() {

@@ -7,6 +7,7 @@ pub mod lists;
 
 use std::sync::LazyLock;
 
+use foldspar::Device;
 use foldspar::aten::{Handle, Value};
 use foldspar::bindings::{self, Operator};
 use pyo3::exceptions::{PyRuntimeError, PyTypeError};
@@ -157,13 +158,26 @@ impl Tensor {
     }
 
     /// The address of the first element. From now on writes go in place, so that it stays valid.
+    ///
+    /// On a `gpu` device it only tells memories apart, and points to nothing.
     fn data_ptr(&self, py: Python<'_>) -> PyResult<usize> {
         let tensor = self.now()?;
-        if bindings::is_read_only(&tensor) {
+        if bindings::is_read_only(&tensor) || matches!(tensor.device(), Device::Gpu(_)) {
             return Ok(tensor.data_ptr().addr());
         }
         drop(tensor);
         compute(py, || Ok(self.handle.expose().or_else(|_| self.handle.get())?.data_ptr().addr()))
+    }
+
+    /// This tensor on the best GPU. If the machine has none it stays on the CPU, and the first such call warns.
+    fn to_gpu<'py>(this: Bound<'py, Tensor>) -> PyResult<Bound<'py, Tensor>> {
+        let (py, tensor) = (this.py(), this.get().now()?);
+        let moved = compute(py, || tensor.to_gpu())?;
+        if moved.device() == tensor.device() { Ok(this) } else { Bound::new(py, Tensor::from(moved)) }
+    }
+
+    fn _device_name(&self) -> String {
+        self.handle.device().to_string()
     }
 
     fn _aliases(&self, other: &Tensor) -> bool {
@@ -187,8 +201,8 @@ impl Tensor {
         first.ok_or_else(|| PyTypeError::new_err("len: a 0-dim tensor has no length"))
     }
 
-    fn __bool__(&self) -> PyResult<bool> {
-        self.now()?.is_nonzero().map_err(exception)
+    fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
+        compute(py, || self.handle.get()?.is_nonzero())
     }
 
     fn __hash__(this: &Bound<'_, Tensor>) -> usize {

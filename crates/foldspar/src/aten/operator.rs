@@ -207,7 +207,9 @@ fn into_out(row: &Row, args: &Args) -> Result<Value> {
     values.retain(|(name, _)| *name != "out");
     let (old, new) = (target.get()?, Tensor::from_value(&row.call(&Args { op: args.op, values: &values })?)?);
     let new = narrowed(args.op, new, old.dtype())?;
-    if new.shape() == old.shape() {
+    if new.device() != old.device() {
+        return Err(device::mixed(args.op, old.device(), new.device()));
+    } else if new.shape() == old.shape() {
         target.set(&new)?;
     } else {
         target.rebind(&Handle::new(new));

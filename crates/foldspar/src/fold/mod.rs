@@ -37,7 +37,7 @@ mod arg;
 mod run;
 mod schedule;
 pub(crate) mod scheduler;
-mod values;
+pub(crate) mod values;
 
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU64, Ordering};

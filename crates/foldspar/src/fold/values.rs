@@ -87,6 +87,12 @@ impl Values {
     }
 }
 
+/// Rows of `tensors`, one below the other, in at most one copy. Each part is a tensor's place, a first row and a count.
+pub fn gather_rows(tensors: Vec<Tensor>, parts: &[(usize, usize, usize)]) -> Result<Tensor> {
+    let held = |&(value, start, count): &(usize, usize, usize)| Rows::Held { value, start, count };
+    Values { tensors, ..Values::default() }.gather(&parts.iter().map(held).collect::<Vec<_>>())
+}
+
 /// The tensor, start and length of `parts`, if each follows the one before it in one tensor.
 fn one_run(parts: &[Rows]) -> Option<(usize, usize, usize)> {
     let Rows::Held { value, start, .. } = parts[0] else { return None };

@@ -10,7 +10,7 @@ use super::stages::Stages;
 use crate::aten::Value;
 use crate::autograd::{lock, no_grad};
 use crate::nn::{Buffer, Param};
-use crate::{Error, Result, Tensor};
+use crate::{Device, Error, Result, Tensor, device};
 
 /// A graph that runs as compiled plans, and records no gradients.
 pub struct Fragment {
@@ -35,8 +35,9 @@ impl Fragment {
         Ok(Fragment { stages: Stages::of(&graph, weights), graph, cells: Mutex::new(cells), nothing })
     }
 
-    /// The outputs. Work on `weights` is kept with their memory, and serves each call that is given them again.
-    pub fn run(&self, weights: Vec<Tensor>, inputs: Vec<Value>) -> Result<Vec<Tensor>> {
+    /// The outputs, on the `device` of the weights and inputs. Work on `weights` is kept with their memory, and serves
+    /// each call that is given them again.
+    pub fn run(&self, device: Device, weights: Vec<Tensor>, inputs: Vec<Value>) -> Result<Vec<Tensor>> {
         let cells = lock(&self.cells);
         let (got, wanted) =
             ((weights.len(), weights.len() + inputs.len()), (cells.len(), self.graph.inputs.len()));
@@ -44,14 +45,15 @@ impl Fragment {
             return Err(Error::value("run", format!("got {got:?} weights and inputs; it takes {wanted:?}")));
         }
         cells.iter().zip(weights).for_each(|(cell, weight)| cell.set(weight));
-        let outputs = no_grad(|| {
+        let run = || {
             let mut frame = Frame::new(&self.graph, &cells, false);
             for (slot, value) in self.graph.inputs[cells.len()..].iter().flatten().zip(inputs) {
                 frame.set(*slot, value);
             }
             self.stages.run(&self.graph, &cells, &mut frame)?;
             self.graph.outputs.iter().map(|output| frame::tensor(&frame.evaluate(output)?)).collect()
-        });
+        };
+        let outputs = device::with_ambient(device, || no_grad(run));
         cells.iter().for_each(|cell| cell.set(self.nothing.clone()));
         outputs
     }

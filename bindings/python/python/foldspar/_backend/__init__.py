@@ -7,7 +7,7 @@ says which nodes foldspar can run, `partition` groups them into segments, and `s
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -16,6 +16,7 @@ from torch._decomp import core_aten_decompositions, get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule
 
+from .._native import find_device
 from .partition import partition
 from .support import has_overload
 
@@ -30,19 +31,30 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
     return {op: rule for op, rule in table.items() if not has_overload(op)}
 
 
-def _compile(module: GraphModule, _inputs: Sequence[object], weights: Sequence[int] = ()) -> Any:
-    return make_boxed_func(partition(module, weights).forward)
+def _compile(device: str, module: GraphModule, _inputs: Sequence[object], weights: Sequence[int] = ()) -> Any:
+    return make_boxed_func(partition(module, weights, device).forward)
 
 
-def _compile_for_inference(module: GraphModule, inputs: Sequence[object]) -> Any:
+def _compile_for_inference(device: str, module: GraphModule, inputs: Sequence[object]) -> Any:
     # In training the weights change at each step, so work on them is not worth keeping.
     metadata = getattr(torch._guards.TracingContext.try_get(), "fw_metadata", None)
-    return _compile(module, inputs, metadata.static_input_indices if metadata else ())
+    return _compile(device, module, inputs, metadata.static_input_indices if metadata else ())
 
 
-def backend(module: GraphModule, example_inputs: Sequence[object], **_options: object) -> Any:
-    """Compiles a graph that TorchDynamo captured. `mode` and `options` have no effect."""
+def backend(
+    module: GraphModule,
+    example_inputs: Sequence[object],
+    *,
+    options: Mapping[str, Any] | None = None,
+    **_others: object,
+) -> Any:
+    """Compiles a graph that TorchDynamo captured. The one option is "device", and `mode` has no effect."""
+    if unknown := set(options or ()) - {"device"}:
+        raise RuntimeError(f"foldspar: got the options {sorted(unknown)}; it takes only 'device'")
+    device = find_device((options or {}).get("device", "cpu"))
     compiler = aot_autograd(
-        fw_compiler=_compile, inference_compiler=_compile_for_inference, decompositions=_decompositions()
+        fw_compiler=functools.partial(_compile, device),
+        inference_compiler=functools.partial(_compile_for_inference, device),
+        decompositions=_decompositions(),
     )
     return compiler(module, example_inputs)

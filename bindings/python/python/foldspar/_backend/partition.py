@@ -11,15 +11,17 @@ import operator
 from collections.abc import Iterable, Sequence
 
 from torch.fx import Graph, GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import free_symbols
 
 from .segment import Segment
 from .support import Runner, is_item, runner
 
 
 class _Partition:
-    def __init__(self, graph: Graph, weights: Sequence[int]) -> None:
+    def __init__(self, graph: Graph, weights: Sequence[int], device: str) -> None:
+        self.device = device
         placeholders = [node for node in graph.nodes if node.op == "placeholder"]
-        self.weights = {placeholders[at] for at in weights}
+        self.weights = {placeholders[at] for at in weights if not free_symbols(placeholders[at].meta["val"])}
         self.places = {node: at for at, node in enumerate(graph.nodes)}
         self.runners: dict[Node, Runner] = {}
         # The node whose result each is, so that an item stays with its tuple.
@@ -69,7 +71,7 @@ class _Partition:
         for node in body:
             copies[node] = inner.node_copy(node, copies.__getitem__)
         inner.output([copies[node] for node in outputs])
-        segment = Segment(inner, sum(node in self.weights for node in inputs))
+        segment = Segment(inner, sum(node in self.weights for node in inputs), self.device)
         call = self.outer.call_function(segment.function(), tuple(self.copies[node] for node in inputs))
         for at, node in enumerate(outputs):
             self.copies[node] = self.outer.call_function(operator.getitem, (call, at))
@@ -87,6 +89,6 @@ class _Partition:
         return False
 
 
-def partition(module: GraphModule, weights: Sequence[int]) -> GraphModule:
-    """`module`, with foldspar running what it can. `weights` numbers the inputs that seldom change."""
-    return GraphModule(module, _Partition(module.graph, weights).build())
+def partition(module: GraphModule, weights: Sequence[int], device: str) -> GraphModule:
+    """`module`, with foldspar running what it can on `device`. The inputs at `weights` seldom change."""
+    return GraphModule(module, _Partition(module.graph, weights, device).build())

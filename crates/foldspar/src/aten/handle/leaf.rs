@@ -25,10 +25,10 @@ impl Handle {
     }
 
     /// Points this tensor at the values of `source`, as `x.data = source` does. It keeps its history and its
-    /// gradient, unless the shape or dtype changes.
+    /// gradient, unless the shape, dtype or device changes.
     pub fn set_data(&self, source: &Handle) -> Result<()> {
         let (mut old, new) = (self.get()?, source.get()?);
-        let fits = (old.shape(), old.dtype()) == (new.shape(), new.dtype());
+        let fits = (old.shape(), old.dtype(), old.device()) == (new.shape(), new.dtype(), new.device());
         // `x.data -= y` assigns the tensor to itself, and must not lengthen its chain of views each time.
         let is_same = Arc::ptr_eq(&old.data.storage, &new.data.storage)
             && (&old.data.layout, old.is_conj()) == (&new.data.layout, new.is_conj());

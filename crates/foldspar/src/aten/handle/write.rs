@@ -8,13 +8,13 @@ use super::{Base, Handle, Step, follow, laid_out_like};
 use crate::autograd::{is_grad_enabled, is_recorded, lock, no_grad};
 use crate::compile::trace::is_tracing;
 use crate::tensor::Data;
-use crate::{Error, Result, Tensor};
+use crate::{Error, Result, Tensor, device};
 
 impl Handle {
     /// Overwrites the values, for this tensor and all that alias it.
     ///
     /// # Errors
-    /// If `values` has another shape or dtype, if several elements of this view are one element of its base, or
+    /// If `values` has another shape, dtype or device, if several elements of this view are one element of its base, or
     /// if gradients are on and the base is a leaf that requires one.
     pub fn set(&self, values: &Tensor) -> Result<()> {
         // Dropped after the locks: a foreign deleter may wait for a thread that wants them.
@@ -123,6 +123,9 @@ fn check_fit(target: &Tensor, values: &Tensor) -> Result<()> {
     }
     if values.dtype() != dtype {
         return Err(Error::dtype("set", format!("got {} values; the target takes {dtype}", values.dtype())));
+    }
+    if values.device() != target.device() {
+        return Err(device::mixed("set", target.device(), values.device()));
     }
     if target.numel() > 0 && shape.iter().zip(target.strides()).any(|(&size, &by)| size > 1 && by == 0) {
         let cause = "several elements of the target share one address";

@@ -1,4 +1,4 @@
-"""Makes the arguments of a fold's batches from the rows of earlier results, with one gather each.
+"""Makes the arguments of a fold's batches from rows of PyTorch's tensors, with one gather each.
 
 Results of one type and width are copied to one buffer, their pool. If autograd followed that buffer, each
 gather would cost its whole size on the way back. So `_Store` and `_Gather` are linked only by an empty token,
@@ -7,11 +7,14 @@ which orders them, and the gradients travel through a second buffer.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from ._values import Values
 
 
 class _Pool:
@@ -66,44 +69,29 @@ class _Gather(torch.autograd.Function):
         return (None,) * (1 + ctx.tokens)
 
 
-class Values:
-    """The tensors of one run of a fold, numbered as `_native.Run` numbers them."""
+class TorchValues(Values):
+    tensor_class, has_pools = Tensor, True
 
     def __init__(self, cuda: bool) -> None:
+        super().__init__()
         self._cuda = cuda
-        self._values: list[Any] = []
-        self._numbers: dict[object, int] = {}
         self._pools: dict[int, _Pool] = {}
         # For each value in a pool, its token, if it requires a gradient.
         self._tokens: dict[int, Tensor | None] = {}
 
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *_: object) -> None:
+    @contextmanager
+    def running(self, volatile: bool) -> Iterator[None]:
+        with torch.set_grad_enabled(torch.is_grad_enabled() and not volatile):
+            yield
         # The graph holds the pools, but the backward pass needs no values.
         for pool in self._pools.values():
             pool.buffer = pool.buffer.new_empty((0, *pool.buffer.shape[1:]))
 
-    def add(self, values: Sequence[Any]) -> list[tuple[int, int]]:
-        """Keeps `values`, and gives the pool and the number of rows of each."""
-        self._values += values
-        return [self._describe(value) for value in values]
+    def integers(self, capsule: object) -> Tensor:
+        return torch.from_dlpack(capsule).cuda() if self._cuda else torch.from_dlpack(capsule)
 
-    def _describe(self, value: Any) -> tuple[int, int]:
-        has_rows = isinstance(value, Tensor) and value.dim() > 0
-        kind = (value.dtype, value.device, value.shape[1:]) if has_rows else None
-        return self._numbers.setdefault(kind, len(self._numbers)), value.shape[0] if has_rows else 1
-
-    def make(self, recipes: list[Any]) -> list[Tensor]:
-        """The tensor for each recipe: a capsule of integers, a list of whole values, or rows of a pool."""
-        gathered = iter(self._gather([recipe for recipe in recipes if isinstance(recipe, tuple)]))
-        return [next(gathered) if isinstance(recipe, tuple) else self._join(recipe) for recipe in recipes]
-
-    def _join(self, recipe: Any) -> Tensor:
-        if not isinstance(recipe, list):
-            return torch.from_dlpack(recipe).cuda() if self._cuda else torch.from_dlpack(recipe)
-        return self._values[recipe[0]] if len(recipe) == 1 else torch.cat([self._values[at] for at in recipe])
+    def cat(self, tensors: list[Tensor]) -> Tensor:
+        return torch.cat(tensors)
 
     def _gather(self, recipes: list[tuple[int, Any, list[tuple[int, int]]]]) -> list[Tensor]:
         self._store(

@@ -1,0 +1,86 @@
+"""Borrows PyTorch's parameters, and keeps each loan for as long as the values stay the same.
+
+Packed copies hang on a loan, so a change must end it. The version counter misses writes through `.data`, and
+reading all the values takes a good part of a call. So a storage is marked as copy-on-write, with no other
+owner: PyTorch takes that mark off, without a copy, before it writes there or gives out the address. Values
+are read only while the mark is off, or cannot be trusted.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack
+
+from .._borrowers import holders
+from .._native import Weight
+
+_is_marked = torch._C._is_cow_tensor
+# `data_ptr` takes the mark off.
+_address = getattr(Tensor, "const_data_ptr", Tensor.data_ptr)
+
+
+def _place(parameter: Tensor) -> tuple[object, ...]:
+    return _address(parameter), parameter.dtype, parameter.shape, parameter.stride()
+
+
+class _Loan:
+    def __init__(self, parameter: Tensor) -> None:
+        key, loans, recent = id(parameter), _loans, _recent
+
+        def end(_: object) -> None:
+            loans.pop(key, None)
+            recent.clear()
+
+        self._reference = weakref.ref(parameter, end)
+        self.place = _place(parameter)
+        self.weight = Weight(to_dlpack(parameter.detach()))
+        self.is_watched, self._can_be_watched = False, True
+
+    def watch(self, parameter: Tensor) -> None:
+        """Marks the storage, unless something else may hold its address, and so write unseen."""
+        # DLPack does not lend a tensor that requires a gradient, whose graph also counts as a use.
+        is_unlent = parameter.requires_grad or parameter._use_count() == 1
+        # The other holder is this loan.
+        self.is_watched = self._can_be_watched and is_unlent and holders(parameter.untyped_storage()) == 2
+        if self.is_watched:
+            _recent.clear()
+            try:
+                torch._lazy_clone(parameter.detach())
+            except RuntimeError:
+                # The memory is not from PyTorch's allocator.
+                self.is_watched = self._can_be_watched = False
+
+
+# By the parameter's identity.
+_loans: dict[int, _Loan] = {}
+# For each user whose weights were all watched, their addresses and loans. Any new mark clears it.
+_recent: dict[object, tuple[list[int], list[Weight]]] = {}
+
+
+def _loan(parameter: Tensor) -> _Loan:
+    loan = _loans.get(id(parameter))
+    if loan is not None and loan.place != _place(parameter):
+        loan = None
+    if loan is not None and loan.is_watched and _is_marked(parameter):
+        return loan
+    if loan is None or not loan.weight.is_unchanged():
+        _recent.clear()
+        loan = _loans[id(parameter)] = _Loan(parameter)
+    loan.watch(parameter)
+    return loan
+
+
+def borrowed(user: object, parameters: Sequence[Tensor]) -> list[Weight]:
+    """The present values of `parameters`, whose shapes and strides are the same in each call by `user`."""
+    addresses, weights = _recent.get(user, (None, []))
+    if addresses == [*map(_address, parameters)] and all(map(_is_marked, parameters)):
+        return weights
+    loans = [*map(_loan, parameters)]
+    weights = [loan.weight for loan in loans]
+    if all(loan.is_watched for loan in loans):
+        _recent[user] = [*map(_address, parameters)], weights
+    return weights

@@ -1,0 +1,64 @@
+"""Tells when nothing can point at the bytes that a PyTorch storage had before it was adopted.
+
+A borrower, by DLPack or `numpy()`, keeps a raw pointer and a reference to a tensor. PyTorch keeps no list of
+them, but it counts references. So the bytes are kept until each reference is known to be something else.
+"""
+
+from __future__ import annotations
+
+import gc
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor, UntypedStorage
+
+# For each adopted storage, its earlier bytes. A NumPy array holds a tensor object that looks like a view, so
+# if there may be one, the identities of the tensors that are known not to be that.
+_earlier: WeakKeyDictionary[UntypedStorage, tuple[UntypedStorage, set[int] | None]] = WeakKeyDictionary()
+
+
+def holders(storage: UntypedStorage) -> int:
+    """How many tensors use `storage`."""
+    return torch._C._storage_Use_Count(storage._cdata) - 1
+
+
+def users(tensors: Iterable[Tensor]) -> dict[UntypedStorage, dict[int, Tensor]]:
+    """For each storage, those among `tensors` and their bases that use it, by identity."""
+    found: dict[UntypedStorage, dict[int, Tensor]] = {}
+    for tensor in tensors:
+        for user in (tensor,) if tensor._base is None else (tensor, tensor._base):
+            found.setdefault(user.untyped_storage(), {})[id(user)] = user
+    return found
+
+
+def swap(storage: UntypedStorage, other: UntypedStorage, known: dict[int, Tensor]) -> bool:
+    """Gives `storage`, which `known` use, the bytes of `other`. True if its earlier ones have to be kept."""
+    # `numpy()` leaves a storage fixed.
+    identities = None if storage.resizable() else set(known)
+    storage._swap_data_ptr_(other)
+    if is_kept := not _is_unlent(storage, known):
+        _earlier[storage] = other, identities
+    return is_kept
+
+
+def sweep() -> None:
+    """Searches for the tensors that use each storage, and frees the earlier bytes that have no borrower."""
+    if not _earlier:
+        return
+    classes = Tensor, torch.nn.Parameter
+    found: list[Any] = [x for x in gc.get_referrers(*classes) if type(x) in classes]
+    for storage, known in users(filter(torch._C._has_storage, found)).items():
+        _, identities = _earlier.get(storage, (None, set()))
+        if (identities is None or known.keys() <= identities) and _is_unlent(storage, known):
+            del _earlier[storage]
+
+
+def _is_unlent(storage: UntypedStorage, known: dict[int, Tensor]) -> bool:
+    """Whether only `known` use `storage`, and only their Python objects and their views refer to them."""
+    views = Counter(id(tensor._base) for tensor in known.values())
+    return holders(storage) == len(known) and all(
+        x._use_count() == 1 + views[key] for key, x in known.items()
+    )
