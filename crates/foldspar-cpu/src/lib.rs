@@ -36,5 +36,5 @@ mod tile;
 mod work;
 
 pub use backend::Cpu;
-pub use pool::{num_threads, set_num_threads};
+pub use pool::{num_threads, occupy_core, set_num_threads};
 pub use work::multiply_adds;

@@ -23,6 +23,9 @@ const PATIENCE: Duration = Duration::from_millis(1);
 /// Zero until it is first read or set.
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 
+/// How many calls of [`occupy_core`] are under way.
+static OCCUPIED: AtomicUsize = AtomicUsize::new(0);
+
 static POOL: Mutex<Pool> = Mutex::new(Pool { workers: Vec::new(), queues: Vec::new(), process: 0 });
 
 /// How many threads a kernel may use, the caller's included.
@@ -43,6 +46,22 @@ pub fn set_num_threads(threads: usize) {
     THREADS.store(threads.min(MAX_THREADS), Relaxed);
 }
 
+/// Runs `work`, a long series of kernels, as one of [`num_threads`]. While several such calls overlap, kernels spread
+/// only over the threads that are left, so that the pool does not fight the callers for their cores.
+pub fn occupy_core<T>(work: impl FnOnce() -> T) -> T {
+    struct Leave;
+
+    impl Drop for Leave {
+        fn drop(&mut self) {
+            OCCUPIED.fetch_sub(1, Relaxed);
+        }
+    }
+
+    OCCUPIED.fetch_add(1, Relaxed);
+    let _leave = Leave;
+    work()
+}
+
 #[cold]
 fn default_threads() -> usize {
     let asked = std::env::var("FOLDSPAR_NUM_THREADS").ok().and_then(|text| text.trim().parse().ok());
@@ -55,7 +74,8 @@ fn default_threads() -> usize {
 /// Neighbouring tasks tend to go to one thread, and to the same one each time. Tasks must not wait for each other:
 /// while the pool serves another call, as when calls nest, they all run on the caller. If one panics, so does this.
 pub(crate) fn run(tasks: usize, task: &(dyn Fn(usize) + Sync)) {
-    let threads = num_threads().min(tasks);
+    let other_callers = OCCUPIED.load(Relaxed).saturating_sub(1);
+    let threads = num_threads().saturating_sub(other_callers).min(tasks);
     if threads > 1
         && let Ok(mut pool) = POOL.try_lock()
     {
