@@ -1,16 +1,20 @@
-//! What foldspar's own language bindings need beyond the public API. None of it is promised to anyone else.
+//! What foldspar's own server and language bindings need beyond the public API. None of it is promised to anyone else.
 
 use std::cell::Cell;
 
-use foldspar_core::Access;
+use foldspar_core::{Access, Layout};
+pub use foldspar_cpu::occupy_core;
 
 pub use crate::aten::operator::{Operator, lookup};
 pub use crate::autograd::grad_if_used;
 pub use crate::autograd::mode::set_grad_enabled;
 pub use crate::fold::scheduler::Graph as Scheduler;
 pub use crate::fold::values::gather_rows;
+use crate::io::bytes::Bytes;
+use crate::io::elements::{self, Encoding};
 pub use crate::pt2::fragment::Fragment;
-use crate::{DType, Error, Result, Scalar, Tensor};
+pub use crate::pt2::serving::{accepts, has_fixed_work, keeps_rows, rehearse, stored_inputs};
+use crate::{DType, Error, Result, Scalar, Shape, Tensor};
 
 thread_local! {
     static IS_INTERRUPTED: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
@@ -61,4 +65,29 @@ pub fn grad_fn(tensor: &Tensor) -> Option<String> {
 /// The elements in row-major order, each in the widest type of its family.
 pub fn scalars(tensor: &Tensor) -> Result<Vec<Scalar>> {
     tensor.scalars()
+}
+
+/// Refuses a `shape` that no tensor can have, or whose elements do not take exactly `len` bytes.
+pub fn check_len(shape: &Shape, dtype: DType, len: usize) -> Result<()> {
+    Layout::check("from_bytes", shape)?;
+    match shape.numel() * dtype.element_size() {
+        needed if needed == len => Ok(()),
+        needed => Err(Error::shape("from_bytes", format!("got {len} bytes; {dtype} {shape} takes {needed}"))),
+    }
+}
+
+/// A tensor with a copy of row-major, little-endian elements, which need not be aligned.
+pub fn from_bytes(shape: Shape, dtype: DType, bytes: &[u8]) -> Result<Tensor> {
+    check_len(&shape, dtype, bytes.len())?;
+    Encoding::of(dtype).tensor(&Bytes::copy_of(bytes)?, Layout::contiguous(shape))
+}
+
+/// Writes the elements in the form that [`from_bytes`] reads.
+pub fn write_bytes(out: &mut dyn std::io::Write, tensor: &Tensor) -> Result<()> {
+    elements::write(out, tensor)
+}
+
+/// What a caught panic says.
+pub fn panic_message(panic: &(dyn std::any::Any + Send)) -> &str {
+    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied()).unwrap_or("a panic")
 }

@@ -1,6 +1,7 @@
 //! The bytes of a file, shared by the tensors that point into them, and a cursor that cannot leave them.
 
 use std::fs::{self, File};
+use std::io::Read;
 use std::ops::Deref;
 use std::path::Path;
 use std::ptr::NonNull;
@@ -30,18 +31,17 @@ enum Whole {
 impl Bytes {
     /// Maps the file at `path`, which reads none of it.
     pub fn map(path: &Path) -> Result<Bytes> {
-        let failed = |error: std::io::Error| Error::io("load", error.to_string());
-        // Asked before opening, since opening a named pipe waits for a writer.
-        if !fs::metadata(path).map_err(failed)?.is_file() {
-            return Err(Error::io(
-                "load",
-                "it is not a regular file; give a stream's content to `load_bytes`",
-            ));
-        }
         // SAFETY: the map is read-only, and `load` documents that the file must not be changed in place while it
         // is in use. foldspar's own writers replace files and never change them.
-        let map = unsafe { Mmap::map(&File::open(path).map_err(failed)?) }.map_err(failed)?;
+        let map = unsafe { Mmap::map(&open(path)?) }.map_err(failed)?;
         Ok(Bytes { start: 0, len: map.len(), whole: Arc::new(Whole::Mapped(map)), lends: true })
+    }
+
+    /// Copies the file at `path`. A copy by way of a map would end the process if the file shrank meanwhile.
+    pub fn read(path: &Path) -> Result<Bytes> {
+        let mut file = open(path)?;
+        let len = usize::try_from(file.metadata().map_err(failed)?.len()).unwrap_or(usize::MAX);
+        Bytes::filled(len, |bytes| file.read_exact(bytes).map_err(failed))
     }
 
     /// New bytes, which `fill` is given as zeros.
@@ -84,6 +84,18 @@ impl Bytes {
             }
         }
     }
+}
+
+fn open(path: &Path) -> Result<File> {
+    // Asked before opening, since opening a named pipe waits for a writer.
+    if !fs::metadata(path).map_err(failed)?.is_file() {
+        return Err(Error::io("load", "it is not a regular file; give a stream's content to `load_bytes`"));
+    }
+    File::open(path).map_err(failed)
+}
+
+fn failed(error: std::io::Error) -> Error {
+    Error::io("load", error.to_string())
 }
 
 impl Mapping for Bytes {

@@ -104,7 +104,7 @@ impl Encoding {
 }
 
 /// Writes the elements in row-major order.
-pub(super) fn write(out: &mut dyn Write, tensor: &Tensor) -> Result<()> {
+pub(crate) fn write(out: &mut dyn Write, tensor: &Tensor) -> Result<()> {
     if tensor.numel() == 0 {
         return Ok(());
     }

@@ -210,7 +210,7 @@ impl<'a> Builder<'a> {
 
     /// Whether a size of an operand or a result was not known at export. Each call would need a new plan.
     fn has_unknown_size(&self, node: &schema::Node) -> bool {
-        let operands = node.inputs.iter().flat_map(|input| tensors(std::slice::from_ref(&input.arg)));
+        let operands = node.inputs.iter().flat_map(|input| input.arg.tensors());
         let metas = tensors(&node.outputs)
             .chain(operands)
             .filter_map(|tensor| self.source.tensor_values.get(&tensor.name));
@@ -249,11 +249,7 @@ fn aliased(action: &Action, target: &str, writes: bool, operands: &[(String, Ope
 }
 
 fn tensors(arguments: &[Argument]) -> impl Iterator<Item = &Named> {
-    arguments.iter().flat_map(|argument| match argument {
-        Argument::AsTensor(tensor) => std::slice::from_ref(tensor),
-        Argument::AsTensors(tensors) => tensors,
-        _ => &[],
-    })
+    arguments.iter().flat_map(Argument::tensors)
 }
 
 /// Whether an operator writes to an operand, which PyTorch's names tell: `add_`, `__iand__`, `add.out`.

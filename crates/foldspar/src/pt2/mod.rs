@@ -25,6 +25,7 @@ mod frame;
 mod graph;
 mod higher_order;
 mod schema;
+pub(crate) mod serving;
 mod signature;
 mod stages;
 mod summary;
@@ -47,7 +48,7 @@ use weights::Weights;
 
 use crate::autograd::no_grad;
 use crate::io::bytes::Bytes;
-use crate::io::{self, concerning, malformed};
+use crate::io::{concerning, malformed};
 use crate::nn::{Module, Visitor};
 use crate::ops::named;
 use crate::{Device, Error, Result, Tensor, device};
@@ -99,6 +100,8 @@ pub struct Model {
     /// For a decomposed graph, each output that is a weight's new value, and that weight's cell.
     mutations: Vec<(usize, usize)>,
     sample_inputs: Option<Bytes>,
+    /// See [`serving::keeps_rows`].
+    keeps_rows: bool,
 }
 
 /// Describes the program at `path`, even one with operators that are missing.
@@ -146,12 +149,7 @@ impl Model {
 
     /// Inputs that the model accepts: those that it was exported with, or else made-up ones of their sizes.
     pub fn example_inputs(&self) -> Result<Vec<Tensor>> {
-        let stored = || {
-            let state = io::load_bytes(self.sample_inputs.as_ref()?).ok()?;
-            let tensors: Vec<Tensor> =
-                state.iter().map(|entry| Some(entry.ok()?.1)).collect::<Option<_>>()?;
-            self.signature.accept(&tensors.iter().collect::<Vec<_>>()).is_ok().then_some(tensors)
-        };
+        let stored = || serving::stored_inputs(self);
         let made_up = || self.signature.inputs.iter().map(|input| input.example()).collect();
         let placed = |input: &Tensor| input.to(self.device().unwrap_or_default());
         named("example_inputs", || stored().map_or_else(made_up, Ok)?.iter().map(placed).collect())
@@ -221,8 +219,7 @@ impl Model {
     }
 
     fn open(path: &Path, options: &LoadOptions) -> Result<Model> {
-        let file =
-            Bytes::map(path).and_then(|file| if options.mmap { Ok(file) } else { Bytes::copy_of(&file) });
+        let file = if options.mmap { Bytes::map(path) } else { Bytes::read(path) };
         let model = file.and_then(|file| Model::read(&file, options));
         model.map_err(|error| concerning(path.display(), error))
     }
@@ -249,6 +246,7 @@ impl Model {
             outputs: Vec::new(),
             mutations: Vec::new(),
             sample_inputs: package.sample_inputs(),
+            keeps_rows: serving::program_keeps_rows(&program.graph_module),
         };
         model.connect(&program)?;
         Ok(model)

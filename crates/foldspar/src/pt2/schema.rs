@@ -143,6 +143,16 @@ pub(super) enum Argument {
 }
 
 /// JSON has no infinity or NaN, so PyTorch writes those as strings.
+impl Argument {
+    pub fn tensors(&self) -> &[Named] {
+        match self {
+            Argument::AsTensor(tensor) => std::slice::from_ref(tensor),
+            Argument::AsTensors(tensors) => tensors,
+            _ => &[],
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Float(pub f64);
 

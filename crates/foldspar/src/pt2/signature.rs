@@ -74,7 +74,7 @@ struct Extent {
 pub(super) struct Input {
     pub port: Port,
     extents: Vec<Extent>,
-    is_integer: bool,
+    pub is_integer: bool,
     /// The dimensions from outermost to innermost at export. The graph's views count on that order.
     order: Vec<isize>,
 }
