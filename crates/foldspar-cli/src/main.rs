@@ -5,6 +5,7 @@ mod devices;
 mod inspect;
 mod model;
 mod run;
+mod serve;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -22,6 +23,8 @@ enum Command {
     Bench(bench::Bench),
     /// Show the inputs, outputs and operators of a model, or the tensors in a file
     Inspect(inspect::Inspect),
+    /// Serve the models in a directory over HTTP, in the Open Inference Protocol
+    Serve(serve::Serve),
     /// List the devices that models can run on
     Devices(devices::Devices),
     /// Print a script that completes this command in a shell
@@ -38,6 +41,7 @@ impl Command {
             Command::Run(run) => run.execute(),
             Command::Bench(bench) => bench.execute(),
             Command::Inspect(inspect) => inspect.execute(),
+            Command::Serve(serve) => serve.execute(),
             Command::Devices(devices) => Ok(devices.execute()),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
