@@ -146,7 +146,7 @@ impl Engine {
         let shared = self.shared();
         let may_be_quick = version.is_predictable && !self.timeout_of(request).is_zero();
         let inputs = may_be_quick.then(|| request.arrange(&version.inputs))?.ok()?;
-        if !lock(&version.pace).was_quick(&inputs) {
+        if !inputs.iter().all(|input| input.device().is_cpu()) || !lock(&version.pace).was_quick(&inputs) {
             return None;
         }
         Some(lock(&shared.queue)).filter(|queue| queue.is_idle())?.running += 1;

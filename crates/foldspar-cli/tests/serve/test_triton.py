@@ -9,7 +9,7 @@ from served import Server, Start
 from tritonclient.http import InferenceServerClient, InferInput, InferRequestedOutput
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype, triton_to_np_dtype
 
-X = np.arange(8, dtype=np.float32).reshape(2, 4)
+X: Any = np.arange(8, dtype=np.float32).reshape(2, 4)
 
 
 @pytest.fixture
