@@ -5,6 +5,7 @@ With foldspar's backend it also times warm calls, in turn with those of the same
 
 from __future__ import annotations
 
+import gc
 import statistics
 import sys
 import tempfile
@@ -39,7 +40,10 @@ def main(name: str, backend: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         torch.export.save(torch.export.export(model, inputs), f"{folder}/model.pt2")
         loaded = foldspar.load(f"{folder}/model.pt2")
+        # The export leaves garbage that shares the weights, and then the backend reads them on each call.
+        gc.collect()
         loaded(*inputs)
+        compiled(*inputs)
         rounds = [
             (seconds(lambda: compiled(*inputs)), seconds(lambda: loaded(*inputs))) for _ in range(ROUNDS)
         ]

@@ -1,10 +1,9 @@
-"""The Python package against PyTorch: exchange, small operations, Fold, `torch.compile`, and its import.
-
-Usage: bindings.py [exchange] [ops] [fold] [compiling] [importing]
-"""
+"""The Python package against PyTorch: exchange, small operations, Fold, `torch.compile`, and its import."""
 
 from __future__ import annotations
 
+import argparse
+import functools
 import importlib
 import json
 import os
@@ -14,6 +13,8 @@ import subprocess
 import sys
 import tempfile
 import timeit
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import common
@@ -72,15 +73,19 @@ def ops() -> None:
     print(f"2× PyTorch, with a geometric mean of {mean:.1f}×: {common.verdict(mean >= 2)}\n")
 
 
-def fold() -> None:
+def fold(runs: int) -> None:
     def speed(mode: str, threads: int) -> float:
-        command = [sys.executable, str(BASELINES / "tree_lstm.py"), f"--sst={common.DATA / 'sst'}"]
-        command += ["--trees=2000", f"--mode={mode}", f"--threads={threads}"]
-        return json.loads(subprocess.check_output(command).splitlines()[-1])["trees_per_second"]
+        with tempfile.TemporaryDirectory() as sst:
+            # Evaluation is not timed, so one tree will do for it.
+            Path(sst, "train.txt").symlink_to((common.DATA / "sst" / "train.txt").resolve())
+            Path(sst, "dev.txt").write_text("(2 word)")
+            command = [sys.executable, str(BASELINES / "tree_lstm.py"), f"--sst={sst}", "--trees=2000"]
+            output = subprocess.check_output([*command, f"--mode={mode}", f"--threads={threads}"])
+        return json.loads(output.splitlines()[-1])["trees_per_second"]
 
     rows, is_met = [], True
     for threads in common.THREADS:
-        rounds = [[speed(mode, threads) for mode in ("foldspar", *FOLD_GOALS)] for _ in range(3)]
+        rounds = [[speed(mode, threads) for mode in ("foldspar", *FOLD_GOALS)] for _ in range(runs)]
         ours, *peers = map(statistics.median, zip(*rounds, strict=True))
         is_met &= all(ours / peer >= goal for peer, goal in zip(peers, FOLD_GOALS.values(), strict=True))
         rows.append([threads, f"{ours:.0f}", *(f"{peer:.0f} ({ours / peer:.2f}×)" for peer in peers)])
@@ -88,22 +93,28 @@ def fold() -> None:
     print(f"1.5× torchfold and 0.9× batching by hand: {common.verdict(is_met)}\n")
 
 
-def compiling() -> None:
+def compiling(models: list[str], for_inductor: list[str]) -> None:
     def run(name: str, backend: str) -> dict[str, float]:
         with tempfile.TemporaryDirectory() as cache:
             command = [sys.executable, str(BASELINES / "compile_model.py"), name, backend]
             return common.run(["env", f"TORCHINDUCTOR_CACHE_DIR={cache}", *command], max(common.THREADS))
 
     rows, is_close, is_quick = [], True, True
-    for name in MODELS:
-        ours, inductor = run(name, "foldspar"), run(name, "inductor")["first"]
+    for name in models:
+        ours = run(name, "foldspar")
+        inductor = run(name, "inductor")["first"] if name in for_inductor else None
         is_close &= ours["against the file"] <= 1.05
-        is_quick &= ours["first"] <= inductor / 5
+        is_quick &= inductor is None or ours["first"] <= inductor / 5
         warm = [f"{ours['warm'] * 1e3:.1f}", f"{ours['against the file']:.2f}×"]
-        rows.append([name, f"{ours['error']:.0e}", *warm, f"{ours['first']:.1f}", f"{inductor:.1f}"])
+        first = [f"{ours['first']:.1f}", "" if inductor is None else f"{inductor:.1f}"]
+        rows.append([name, f"{ours['error']:.0e}", *warm, *first])
     common.print_table(["model", "error", "ms", "of the .pt2's time", "first call, s", "Inductor's"], rows)
     print(f"within 5% of the .pt2 file: {common.verdict(is_close)}")
-    print(f"first call in a fifth of Inductor's time: {common.verdict(is_quick)}\n")
+    if compared := [name for name in models if name in for_inductor]:
+        print(
+            f"first call in a fifth of Inductor's time, for {', '.join(compared)}: {common.verdict(is_quick)}"
+        )
+    print()
 
 
 def importing() -> None:
@@ -114,10 +125,27 @@ def importing() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (exchange, ops, fold, compiling, importing)}
-    names = sys.argv[1:] or list(parts)
-    if not set(names) <= set(parts):
-        sys.exit(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "parts", nargs="*", help="of exchange, ops, fold, compiling and importing; all by default"
+    )
+    parser.add_argument("--runs", type=int, default=3, help="of each Tree-LSTM")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    inductor_help = "the models that Inductor compiles too, which takes up to minutes for each"
+    parser.add_argument(
+        "--inductor", nargs="*", choices=MODELS, default=["squeezenet1_1"], help=inductor_help
+    )
+    args = parser.parse_args()
+    parts: dict[str, Callable[[], None]] = {
+        "exchange": exchange,
+        "ops": ops,
+        "fold": functools.partial(fold, args.runs),
+        "compiling": functools.partial(compiling, args.models, args.inductor),
+        "importing": importing,
+    }
+    names = args.parts or list(parts)
+    if unknown := set(names) - set(parts):
+        parser.error(f"there is no part {', '.join(unknown)}")
     if "fold" in names and not (common.DATA / "sst" / "train.txt").exists():
         sys.exit(f"{common.DATA} holds no sst/train.txt; set FOLDSPAR_DATA to a folder with the treebank")
     package = os.fspath(common.BENCHMARKS.parent / "bindings" / "python")

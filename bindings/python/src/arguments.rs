@@ -30,13 +30,13 @@ pub struct Call<'a, 'py> {
 }
 
 impl Call<'_, '_> {
-    /// The values by name, unless the arguments do not fit. A method's `parameters` have `self` first.
-    pub fn bind(&self, parameters: &[Parameter], fit: Fit) -> PyResult<Option<Named>> {
+    /// Whether the arguments fit. If so, `named` has their values. A method's `parameters` have `self` first.
+    pub fn bind(&self, parameters: &[Parameter], fit: Fit, named: &mut Named) -> PyResult<bool> {
         let places = parameters.iter().take_while(|parameter| parameter.is_positional).count();
-        let (mut named, mut keywords_used) = (Named::new(), 0);
-        let spread = self.spread_list(&parameters[..places]);
+        let (spread, mut keywords_used) = (self.spread_list(&parameters[..places]), 0);
+        named.clear();
         if self.positional.len() > places && spread.is_none() {
-            return Ok(None);
+            return Ok(false);
         }
         for (at, parameter) in parameters.iter().enumerate() {
             let keyword = || self.keywords.iter().find(|(keyword, _)| parameter.answers_to(keyword));
@@ -52,10 +52,10 @@ impl Call<'_, '_> {
             } else {
                 None
             };
-            let Some(value) = value else { return Ok(None) };
+            let Some(value) = value else { return Ok(false) };
             named.push((parameter.name, value));
         }
-        Ok((keywords_used == self.keywords.len()).then_some(named))
+        Ok(keywords_used == self.keywords.len())
     }
 
     /// The place of a list of integers whose items are given one by one, as in `x.view(2, 3)`.
@@ -76,9 +76,12 @@ fn read(object: &Bound<'_, PyAny>, parameter: &Parameter, fit: Fit) -> PyResult<
     match parameter.list {
         _ if object.is_none() => Ok(parameter.takes_none.then_some(Value::None)),
         None => item(object, parameter.item, fit),
-        Some(_) if is_sequence(object) => list(object.try_iter()?.flatten(), parameter, fit),
-        Some(0) => Ok(None),
-        Some(length) => Ok(item(object, parameter.item, fit)?.map(|value| Value::List(vec![value; length]))),
+        Some(length) => match (object.cast::<PyTuple>(), object.cast::<PyList>()) {
+            (Ok(items), _) => list(items.iter(), parameter, fit),
+            (_, Ok(items)) => list(items.iter(), parameter, fit),
+            _ if length == 0 => Ok(None),
+            _ => Ok(item(object, parameter.item, fit)?.map(|value| Value::List(vec![value; length]))),
+        },
     }
 }
 
@@ -88,25 +91,26 @@ fn list<'py>(
     fit: Fit,
 ) -> PyResult<Option<Value>> {
     let takes_none = parameter.takes_none && parameter.item == Type::Tensor;
-    let read = |object: Bound<'py, PyAny>| {
-        if takes_none && object.is_none() {
-            Ok(Some(Value::None))
-        } else {
-            item(&object, parameter.item, fit)
-        }
-    };
-    Ok(objects.map(read).collect::<PyResult<Option<_>>>()?.map(Value::List))
+    let mut values = Vec::with_capacity(objects.size_hint().0);
+    for object in objects {
+        let is_none = takes_none && object.is_none();
+        let value = if is_none { Some(Value::None) } else { item(&object, parameter.item, fit)? };
+        let Some(value) = value else { return Ok(None) };
+        values.push(value);
+    }
+    Ok(Some(Value::List(values)))
 }
 
 pub fn item(object: &Bound<'_, PyAny>, wanted: Type, fit: Fit) -> PyResult<Option<Value>> {
     let is_loose = fit != Fit::Exact;
     Ok(match wanted {
-        Type::Tensor => match object.cast::<Tensor>() {
+        Type::Tensor => match object.cast_exact::<Tensor>() {
             Ok(tensor) => Some(tensor.get().value()),
             Err(_) if fit == (Fit::Loose { numbers_are_tensors: true }) => operand(object)?,
             Err(_) if is_loose => borrowed(object)?,
             Err(_) => None,
         },
+        Type::Scalar if !is_loose && object.is_exact_instance_of::<Tensor>() => None,
         Type::Int | Type::Float | Type::Bool | Type::Scalar => {
             let mut number = types::number(object)?;
             if number.is_none() && is_loose {
@@ -133,7 +137,7 @@ pub fn item(object: &Bound<'_, PyAny>, wanted: Type, fit: Fit) -> PyResult<Optio
 
 /// A tensor of any library, or a number.
 pub fn operand(object: &Bound<'_, PyAny>) -> PyResult<Option<Value>> {
-    if let Ok(tensor) = object.cast::<Tensor>() {
+    if let Ok(tensor) = object.cast_exact::<Tensor>() {
         return Ok(Some(tensor.get().value()));
     }
     if let Some(number) = types::number(object)? {

@@ -3,6 +3,7 @@
 
 mod arguments;
 mod autograd;
+mod builtin;
 mod device;
 mod dlpack;
 mod fold;
@@ -25,10 +26,11 @@ mod _native {
     #[pymodule_export]
     use crate::{
         autograd::{attach_function, gradients, is_grad_enabled, set_grad_enabled},
+        builtin::{function, method},
         device::{device_names, find_device, synchronize},
         dlpack::borrow,
         fold::{Calls, Node, Run, gather_rows},
-        graph::{Graph, Weight},
+        graph::{Graph, Weight, are_unchanged},
         memory::{empty_cache, memory_stats, reset_peak_stats, set_allocator, set_limit},
         model::Model,
         operator::{Operator, has_operator, operator_names},

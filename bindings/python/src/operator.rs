@@ -7,13 +7,13 @@ use foldspar::bindings;
 use pyo3::exceptions::{PyAttributeError, PyRuntimeError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyList, PyString, PyTuple, PyType};
+use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 use smallvec::SmallVec;
 
 use crate::arguments::{Call, Fit, Named};
-use crate::run::compute;
+use crate::run::compute_unless;
 use crate::schema::{LINES, Line, Parameter};
-use crate::tensor::{Tensor, lists};
+use crate::tensor::{Tensor, check_viewable, lists};
 use crate::types;
 
 pyo3::import_exception!(foldspar._types, SchemaError);
@@ -22,9 +22,13 @@ pyo3::import_exception!(foldspar._types, SchemaError);
 const ARITHMETIC: &[&str] =
     &["add", "sub", "subtract", "mul", "multiply", "div", "divide", "true_divide", "floor_divide", "copy"];
 
+/// The commonest operators that only take views.
+const VIEWS: &[&str] =
+    &["detach", "expand", "narrow", "permute", "select", "slice", "squeeze", "t", "transpose", "unsqueeze"];
+
 /// How an operator is spelled.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Style {
+pub enum Style {
     /// `foldspar.add(x, y)`
     Function,
     /// `x.add(y)`
@@ -62,8 +66,9 @@ struct Overload {
 #[pyclass(frozen, module = "foldspar._native")]
 pub struct Operator {
     #[pyo3(get, name = "__name__")]
-    name: &'static str,
+    pub name: &'static str,
     style: Style,
+    is_view: bool,
     lines: Vec<Line>,
     /// Parsed at the first call, to keep the import quick.
     overloads: OnceLock<Vec<Overload>>,
@@ -88,17 +93,11 @@ pub fn has_operator(name: &str, parameters: Vec<String>) -> bool {
 
 #[pymethods]
 impl Operator {
+    /// The operator as `foldspar.ops.aten` has it.
     #[new]
-    #[pyo3(signature = (name, style, overload = None))]
-    fn new(name: &str, style: &str, overload: Option<&str>) -> PyResult<Operator> {
-        let style = Style::named(style);
-        let is_wanted = |line: &&Line| style.has(line) && overload.is_none_or(|name| name == line.overload);
-        let lines: Vec<Line> = LINES.get(name).into_iter().flatten().filter(is_wanted).copied().collect();
-        let Some(first) = lines.first() else {
-            let overload = overload.map(|name| format!(".{name}")).unwrap_or_default();
-            return Err(PyAttributeError::new_err(format!("foldspar has no operator aten.{name}{overload}")));
-        };
-        Ok(Operator { name: first.operator, style, lines, overloads: OnceLock::new() })
+    #[pyo3(signature = (name, overload = None))]
+    fn new(name: &str, overload: Option<&str>) -> PyResult<Operator> {
+        Operator::find(name, Style::Aten, overload)
     }
 
     /// The names of the overloads.
@@ -113,11 +112,49 @@ impl Operator {
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (py, positional) = (args.py(), args.iter().collect::<SmallVec<[_; 4]>>());
-        let is_method = self.style == Style::Method;
-        let Some(kwargs) = kwargs else {
-            return self.call(py, &Call { positional: &positional, keywords: &[], is_method });
+        match kwargs {
+            Some(kwargs) => self.call_with(py, &positional, kwargs.iter()),
+            None => self.call_plain(py, &positional),
+        }
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<operator {}>", self.signatures().join(", "))
+    }
+}
+
+impl Operator {
+    pub fn find(name: &str, style: Style, overload: Option<&str>) -> PyResult<Operator> {
+        let is_wanted = |line: &&Line| style.has(line) && overload.is_none_or(|name| name == line.overload);
+        let lines: Vec<Line> = LINES.get(name).into_iter().flatten().filter(is_wanted).copied().collect();
+        let Some(first) = lines.first() else {
+            let overload = overload.map(|name| format!(".{name}")).unwrap_or_default();
+            return Err(PyAttributeError::new_err(format!("foldspar has no operator aten.{name}{overload}")));
         };
-        let pairs: SmallVec<[_; 4]> = kwargs.iter().collect();
+        let is_view = VIEWS.contains(&name);
+        Ok(Operator { name: first.operator, style, is_view, lines, overloads: OnceLock::new() })
+    }
+
+    pub fn signatures(&self) -> Vec<String> {
+        self.lines.iter().map(|line| format!("{}({})", line.operator, line.parameters)).collect()
+    }
+
+    /// Calls it with no keywords.
+    pub fn call_plain<'py>(
+        &self,
+        py: Python<'py>,
+        positional: &[Bound<'py, PyAny>],
+    ) -> PyResult<Bound<'py, PyAny>> {
+        self.call(py, &Call { positional, keywords: &[], is_method: self.style == Style::Method })
+    }
+
+    pub fn call_with<'py>(
+        &self,
+        py: Python<'py>,
+        positional: &[Bound<'py, PyAny>],
+        pairs: impl Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let pairs: SmallVec<[_; 4]> = pairs.collect();
         let (mut keywords, mut finishing) = (SmallVec::<[_; 4]>::new(), None);
         for (keyword, object) in &pairs {
             match keyword.cast::<PyString>()?.to_str()? {
@@ -127,7 +164,8 @@ impl Operator {
                 keyword => keywords.push((keyword, object)),
             }
         }
-        let result = self.call(py, &Call { positional: &positional, keywords: &keywords, is_method })?;
+        let is_method = self.style == Style::Method;
+        let result = self.call(py, &Call { positional, keywords: &keywords, is_method })?;
         match finishing {
             Some(options) => {
                 py.import("foldspar._creation")?.call_method("finish", (result,), Some(&options))
@@ -136,31 +174,16 @@ impl Operator {
         }
     }
 
-    fn __get__<'py>(
-        this: Bound<'py, Operator>,
-        instance: &Bound<'py, PyAny>,
-        _owner: &Bound<'py, PyAny>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        static METHOD: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-        if instance.is_none() || this.get().style != Style::Method {
-            return Ok(this.into_any());
-        }
-        METHOD.import(this.py(), "types", "MethodType")?.call1((&this, instance))
-    }
-
-    fn __repr__(&self) -> String {
-        format!("<operator {}>", self.signatures().join(", "))
-    }
-}
-
-impl Operator {
-    fn signatures(&self) -> Vec<String> {
-        self.lines.iter().map(|line| format!("{}({})", line.operator, line.parameters)).collect()
-    }
-
     fn call<'py>(&self, py: Python<'py>, call: &Call<'_, 'py>) -> PyResult<Bound<'py, PyAny>> {
-        let (overload, named) = self.resolve(call)?;
-        let result = compute(py, || match overload.operator.call(&named) {
+        let mut named = Named::new();
+        let overload = self.resolve(call, &mut named)?;
+        let is_view = match &named[..] {
+            [(_, Value::Tensor(this)), ("size", size)] if self.name == "view" && call.is_method => {
+                check_viewable(py, this, size).map(|()| true)?
+            }
+            _ => self.is_view,
+        };
+        let result = compute_unless(is_view, py, || match overload.operator.call(&named) {
             Err(error) if self.style != Style::Aten => Err(error.within(self.name)),
             result => result,
         })?;
@@ -177,14 +200,15 @@ impl Operator {
         }
     }
 
-    fn resolve(&self, call: &Call<'_, '_>) -> PyResult<(&Overload, Named)> {
+    /// The overload that `call` fits, whose arguments it leaves in `named`.
+    fn resolve(&self, call: &Call<'_, '_>, named: &mut Named) -> PyResult<&Overload> {
         let overloads =
             self.overloads.get_or_init(|| self.lines.iter().flat_map(|line| self.parse(line)).collect());
         for is_exact in [true, false] {
             let fit = if is_exact { Fit::Exact } else { self.loose_fit() };
             for overload in overloads {
-                if let Some(named) = call.bind(&overload.parameters, fit)? {
-                    return Ok((overload, named));
+                if call.bind(&overload.parameters, fit, named)? {
+                    return Ok(overload);
                 }
             }
         }

@@ -51,14 +51,28 @@ pub fn exception(error: Error) -> PyErr {
 }
 
 /// Runs `work` with the GIL released.
+#[inline]
 pub fn compute<T: Send>(py: Python<'_>, work: impl FnOnce() -> foldspar::Result<T> + Send) -> PyResult<T> {
-    match py.detach(|| catch_unwind(AssertUnwindSafe(work))) {
-        Ok(result) => result.map_err(exception),
-        Err(panic) => {
-            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-            Err(PyRuntimeError::new_err(format!("a bug in foldspar: {}", text.unwrap_or("a panic"))))
-        }
-    }
+    compute_unless(false, py, work)
+}
+
+/// [`compute`], which keeps the GIL if the work `is_view`. That runs no kernel, and takes little longer than a release.
+#[inline]
+pub fn compute_unless<T: Send>(
+    is_view: bool,
+    py: Python<'_>,
+    work: impl FnOnce() -> foldspar::Result<T> + Send,
+) -> PyResult<T> {
+    caught(|| if is_view { work() } else { py.detach(work) })?.map_err(exception)
+}
+
+/// What `work` gives, or a `RuntimeError` if it panics.
+#[inline]
+pub fn caught<T>(work: impl FnOnce() -> T) -> PyResult<T> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+        PyRuntimeError::new_err(format!("a bug in foldspar: {}", text.unwrap_or("a panic")))
+    })
 }
 
 /// [`compute`] for work of many kernels. A signal handler's exception stops it before the next one.

@@ -100,5 +100,6 @@ impl Parameter {
     pub fn answers_to(&self, keyword: &str) -> bool {
         keyword == self.name
             || matches!((self.name, keyword), ("self", "input") | ("dim", "axis") | ("keepdim", "keepdims"))
+            || keyword == "split_size_or_sections" && self.name == "split_size"
     }
 }

@@ -8,6 +8,8 @@ use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyString, PyTuple, PyType};
 
 use crate::run::{compute, exception};
 
+pyo3::import_exception!(foldspar._types, RangeError);
+
 pub const MODULE: &str = "foldspar._types";
 
 fn dtypes(py: Python<'_>) -> PyResult<impl Iterator<Item = (DType, &Py<PyAny>)>> {
@@ -84,7 +86,9 @@ pub fn number(object: &Bound<'_, PyAny>) -> PyResult<Option<Value>> {
     Ok(Some(if let Ok(flag) = object.cast::<PyBool>() {
         Value::Bool(flag.is_true())
     } else if object.is_instance_of::<PyInt>() {
-        Value::Int(object.extract()?)
+        Value::Int(
+            object.extract().map_err(|_| RangeError::new_err(format!("{object} does not fit in 64 bits")))?,
+        )
     } else if let Ok(real) = object.cast::<PyFloat>() {
         Value::Float(real.value())
     } else if let Ok(complex) = object.cast::<PyComplex>() {

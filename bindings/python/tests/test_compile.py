@@ -6,6 +6,7 @@ import copy
 import gc
 import io
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy
@@ -125,6 +126,19 @@ def test_inference_sees_each_write_of_a_weights_borrower(borrow: Any, is_frozen:
     for value in range(3):
         alias[100, 101] = value
         assert fast(x)[101, 100] == value
+
+
+@pytest.mark.parametrize("shared", [False, True])
+@torch.no_grad()
+def test_inference_sees_writes_to_a_mapped_weight(shared: bool, tmp_path: Path) -> None:
+    model, x, path = nn.Linear(300, 300, bias=False), torch.eye(300), tmp_path / "weight"
+    model.weight.numpy().tofile(path)
+    model.weight.data = torch.from_file(str(path), shared, 90_000).view(300, 300).detach()
+    fast = compiled(model)
+    for value in range(3):
+        for _ in range(2):
+            torch.testing.assert_close(fast(x), model.weight.T)
+        model.weight.data[100, 101] = value
 
 
 @torch.no_grad()

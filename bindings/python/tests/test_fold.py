@@ -161,6 +161,23 @@ def test_a_volatile_fold_records_no_gradient() -> None:
         assert not any(result.requires_grad for result in fold.apply(model, trees(fold, model)))
 
 
+def test_a_gathered_argument_may_be_written_to_and_a_constant_one_has_no_history() -> None:
+    class Module(Encoder):
+        def mix(self, a: Tensor, b: Tensor, constant: Tensor) -> Tensor:
+            assert not constant.requires_grad
+            return a.mul_(2) * b * constant
+
+        def fixed(self, word: Tensor) -> Tensor:
+            return self.words(word).detach()
+
+    model, fold = Module(), Fold()
+    rows, fixed = leaves(fold, 1, 2, 3), [fold.add("fixed", word) for word in (4, 5, 6)]
+    mixed = [fold.add("mix", rows[a], rows[b], fixed[a]) for a, b in ((2, 1), (0, 2))]
+    words, weight = model.words.weight.tanh(), model.words.weight
+    results = fold.apply(model, [mixed])[0], 2 * words[[3, 1]] * words[[2, 3]] * weight[[6, 4]].detach()
+    torch.testing.assert_close(*((x, torch.autograd.grad(x.sum(), weight)) for x in results))
+
+
 def test_a_deep_chain_needs_no_recursion() -> None:
     model, fold = Encoder(), Fold()
     (node,) = leaves(fold, 1)

@@ -76,7 +76,7 @@ def test_an_earlier_borrower_keeps_the_old_memory(borrow: Callable[[Any], Any], 
 @pytest.mark.parametrize("borrow", [None, *BORROWERS[:3]])
 def test_the_old_memory_goes_with_its_last_borrower_and_views_do_not_keep_it(borrow: Any) -> None:
     x = torch.ones(MANY)
-    others = [x[1:], x.detach()] if borrow is None else [borrow(x)]
+    others = [x[1:], x.detach(), torch.ones(1).to_sparse().values()] if borrow is None else [borrow(x)]
     memory.empty_cache()
     before = resident()
     foldspar.adopt(x)

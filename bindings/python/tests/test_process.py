@@ -35,6 +35,11 @@ def test_tensors_that_are_shared_at_exit_do_no_harm() -> None:
             while True:
                 foldspar.from_dlpack(numpy.ones(1000)).exp()
 
+        class Late:
+            def __del__(self, x=foldspar.ones(1)):
+                x.exp()
+
+        late = Late()
         threading.Thread(target=work, daemon=True).start()
         print(borrowed.sum().item())
     """

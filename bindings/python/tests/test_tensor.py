@@ -66,6 +66,21 @@ str(x), repr(n.int()), str(w), str(w * 2), str(torch.ones(2000)), str(torch.empt
 [(f.eps, f.max, f.tiny) for f in map(torch.finfo, (torch.half, torch.bfloat16, torch.float, torch.double))]
 torch.iinfo(torch.int8).min, torch.iinfo(torch.uint8).max, torch.device("cpu") == x.device, y.view(torch.int32)
 [(copy.deepcopy(t), pickle.loads(pickle.dumps(t))) for t in (x.T, n > 0, w, y.bfloat16(), y[0], y[:0])]
+x[[[0, 1], [1, 2]]], x[[slice(None), 0]], x[[i, i]], x[:, torch.newaxis], x.view(size=(2, 6)), x.view(dtype=torch.int32)
+torch.LongTensor([1, 2]), torch.FloatTensor(0, 2), x.type(torch.IntTensor), isinstance(n, torch.LongTensor), isinstance(n, torch.FloatTensor)
+x.type(), x.bfloat16().type(), x.char().type(), x.is_signed(), x.is_sparse, x.get_device(), n.float(memory_format=torch.contiguous_format)
+torch.result_type(n, 1.5), torch.result_type(n.int(), i[0]), torch.result_type(1, 2), torch.promote_types(torch.int8, torch.uint8)
+torch.atleast_2d(y), torch.atleast_2d(y, x), torch.cartesian_prod(i, i), torch.split(x, split_size_or_sections=2)
+torch.asarray(y, copy=False).add_(1); torch.asarray(y, copy=True).add_(1); copy.copy(y).mul_(2); y, torch.asarray([1])
+torch.max(x, 1, out=(torch.empty(0), torch.empty(0, dtype=torch.long))).values, torch.Tensor.add(x, 2), torch.add.__name__
+class A: f = torch.relu\nA().f(x)
+F = torch.nn.functional; F.relu(x), F.leaky_relu(x, .2), F.gelu(x, approximate="tanh"), F.softmax(x, dim=1), F.elu(x, 2., True), x
+F = torch.nn.functional; F.cross_entropy(x[:2], i, y.abs(), label_smoothing=.1), F.mse_loss(x, -x, reduction="none"), F.nll_loss(x[:2], i, reduction="sum")
+F = torch.nn.functional; F.linear(x, x, w), F.layer_norm(x, (4,)), F.pad(x, (1, 0), value=2), F.one_hot(i), F.normalize(x), F.dropout(x, training=False)
+F = torch.nn.functional; z = x[None, None]; F.conv2d(z, z, padding="same"), F.max_pool2d(z, 2), F.avg_pool2d(z, 2), F.scaled_dot_product_attention(z, z, z, is_causal=True)
+torch.nn.functional.embedding(i, x.requires_grad_(), -1).sum().backward(); g = x.grad; del x.grad; g, x.grad
+@torch.no_grad()\ndef f():\n try: yield w * (yield w * 2)\n except KeyError: yield w * 4\ng = f(); next(g), w * 2, g.send(3), g.throw(KeyError())
+class F(torch.autograd.Function):\n forward = staticmethod(lambda a: (a * 2, a + 1))\n setup_context = staticmethod(lambda c, i, o: c.mark_non_differentiable(o[1]))\n backward = staticmethod(lambda c, g, h: g * 5)\na, b = F.apply(w); a.sum().backward(); w.grad, b
 (w * w).sum().backward(); w.grad, w.is_leaf, w.grad_fn, (w * 2).is_leaf, (w * 2).grad_fn.name(), w.view(3).is_leaf
 w.sum().backward(); g = w.grad; (w * 2).sum().backward(); g is w.grad, g
 w.sum().backward(); w.grad.zero_(); w[0].backward(); a = w.grad.clone(); w.grad = None; w[1].backward(); a, w.grad
@@ -114,6 +129,11 @@ torch.device(None)
 torch.zeros(2 ** 40, 2 ** 40)
 torch.zeros(2 ** 50)
 x + 2 ** 70
+x[2 ** 70]
+x.sum(2 ** 70)
+torch.Tensor.add(1, 2)
+torch.asarray(x, dtype=torch.int8, copy=False)
+torch.nn.functional.mse_loss(x, x, reduction="all")
 x[3]
 x[0, 0, 0]
 x[1.5]

@@ -158,9 +158,7 @@ def function_stubs(found: list[Overload]) -> Iterator[str]:
 
 
 def method_stubs(found: list[Overload]) -> Iterator[str]:
-    written = {
-        name: member for name, member in vars(Tensor).items() if not isinstance(member, _native.Operator)
-    }
+    written = {name: member for name, member in vars(Tensor).items() if name not in _methods.OPERATORS}
     yield from definitions([it for it in found if it.is_method and it.name not in written], True)
     for name, member in sorted(written.items()):
         if name in _methods.CASTS:

@@ -17,6 +17,7 @@ from . import _native
 from . import autograd as autograd
 from . import fold as fold
 from . import memory as memory
+from . import nn as nn
 from . import ops as ops
 from ._adopt import adopt as adopt
 from ._adopt import move as move
@@ -37,4 +38,5 @@ from .autograd import is_grad_enabled as is_grad_enabled
 from .autograd import no_grad as no_grad
 from .autograd import set_grad_enabled as set_grad_enabled
 
+newaxis = None
 __version__ = _native.VERSION

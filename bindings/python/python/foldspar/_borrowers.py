@@ -29,8 +29,9 @@ def users(tensors: Iterable[Tensor]) -> dict[UntypedStorage, dict[int, Tensor]]:
     """For each storage, those among `tensors` and their bases that use it, by identity."""
     found: dict[UntypedStorage, dict[int, Tensor]] = {}
     for tensor in tensors:
-        for user in (tensor,) if tensor._base is None else (tensor, tensor._base):
-            found.setdefault(user.untyped_storage(), {})[id(user)] = user
+        for user in tensor, tensor._base:
+            if user is not None and torch._C._has_storage(user):
+                found.setdefault(user.untyped_storage(), {})[id(user)] = user
     return found
 
 
@@ -50,7 +51,7 @@ def sweep() -> None:
         return
     classes = Tensor, torch.nn.Parameter
     found: list[Any] = [x for x in gc.get_referrers(*classes) if type(x) in classes]
-    for storage, known in users(filter(torch._C._has_storage, found)).items():
+    for storage, known in users(found).items():
         _, identities = _earlier.get(storage, (None, set()))
         if (identities is None or known.keys() <= identities) and _is_unlent(storage, known):
             del _earlier[storage]

@@ -9,7 +9,12 @@ from ._exchange import from_dlpack
 from ._native import Tensor, from_lists
 from .ops import aten
 
-__all__ = ["as_tensor", "from_numpy", "tensor"]
+# fmt: off
+__all__ = [
+    "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "HalfTensor", "IntTensor", "LongTensor",
+    "as_tensor", "asarray", "from_numpy", "tensor",
+]
+# fmt: on
 
 
 def tensor(
@@ -36,6 +41,20 @@ def as_tensor(data: Any, dtype: _types.dtype | None = None, device: _types.Place
     return (data if isinstance(data, Tensor) else from_dlpack(data)).to(dtype=dtype, device=device)
 
 
+def asarray(
+    obj: Any,
+    *,
+    dtype: _types.dtype | None = None,
+    device: _types.Place | None = None,
+    copy: bool | None = None,
+) -> Tensor:
+    """`as_tensor`, where `copy` says whether to copy always or never."""
+    made = as_tensor(obj, dtype, device)
+    if copy is False and not (hasattr(obj, "__dlpack__") and made.data_ptr() == as_tensor(obj).data_ptr()):
+        raise ValueError("asarray: the result cannot be in the same memory; allow a copy")
+    return made.clone() if copy else made
+
+
 def from_numpy(array: Any) -> Tensor:
     """A tensor in the memory of a NumPy array."""
     if not hasattr(array, "__array_interface__") or not hasattr(array, "__dlpack__"):
@@ -43,17 +62,31 @@ def from_numpy(array: Any) -> Tensor:
     return from_dlpack(array)
 
 
-def float_tensor(*args: Any) -> Tensor:
-    """What `Tensor(...)` makes of data, or of sizes."""
-    if len(args) == 1 and not isinstance(args[0], int | _types.Size):
-        return as_tensor(args[0], _types.float32).detach()
-    return aten.zeros.default(*args or [0])
+class TensorType:
+    """Such as `LongTensor`. It makes tensors of one dtype from data or sizes, and `isinstance` knows them."""
+
+    def __init__(self, dtype: _types.dtype) -> None:
+        self.dtype = dtype
+
+    def __call__(self, *args: Any) -> Tensor:
+        if len(args) == 1 and not isinstance(args[0], int | _types.Size):
+            return as_tensor(args[0], self.dtype).detach()
+        return aten.zeros.default(*args or [0], dtype=self.dtype)
+
+    def __instancecheck__(self, x: object) -> bool:
+        return isinstance(x, Tensor) and x.dtype is self.dtype and x.is_cpu
+
+
+BoolTensor, ByteTensor = TensorType(_types.bool), TensorType(_types.uint8)
+IntTensor, LongTensor = TensorType(_types.int32), TensorType(_types.int64)
+HalfTensor, FloatTensor, DoubleTensor = map(TensorType, (_types.half, _types.float, _types.double))
 
 
 def finish(result: Any, out: Any = None, requires_grad: bool = False) -> Any:
     """Applies the keywords that PyTorch's functions take beyond their schemas."""
     if isinstance(result, tuple) and out is not None:
-        return tuple(finish(part, target) for part, target in zip(result, out, strict=True))
+        parts = [finish(part, target) for part, target in zip(result, out, strict=True)]
+        return getattr(result, "_make", tuple)(parts)
     if out is not None:
         if not isinstance(out, Tensor):
             raise TypeError(f"out: got {type(out).__name__}; it must be a tensor")

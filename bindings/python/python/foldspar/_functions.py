@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeGuard
 
 from . import _types
@@ -11,8 +11,9 @@ from .ops import aten
 
 # fmt: off
 __all__ = [
-    "broadcast_shapes", "broadcast_tensors", "einsum", "is_complex", "is_floating_point", "is_tensor",
-    "meshgrid", "nonzero", "norm", "tensordot", "unique", "unique_consecutive",
+    "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_shapes", "broadcast_tensors", "cartesian_prod",
+    "einsum", "is_complex", "is_floating_point", "is_tensor", "meshgrid", "nonzero", "norm", "promote_types",
+    "result_type", "tensordot", "unique", "unique_consecutive",
 ]
 # fmt: on
 
@@ -31,6 +32,31 @@ def is_floating_point(input: Tensor) -> bool:
 
 def is_complex(input: Tensor) -> bool:
     return input.dtype.is_complex
+
+
+def result_type(a: Tensor | complex, b: Tensor | complex) -> _types.dtype:
+    # Promotion sees only a tensor's dtype, and whether it has dimensions.
+    a, b = (aten.ones.default([1] * bool(x.ndim), dtype=x.dtype) if is_tensor(x) else x for x in (a, b))
+    return aten.mul.Tensor(a, b).dtype
+
+
+def promote_types(type1: _types.dtype, type2: _types.dtype) -> _types.dtype:
+    return result_type(*(aten.ones.default([1], dtype=dtype) for dtype in (type1, type2)))
+
+
+def _for_each(name: str) -> Callable[..., Any]:
+    def function(*tensors: Tensor | Sequence[Tensor]) -> Any:
+        results = tuple(map(getattr(aten, name), _listed(tensors)))
+        return results[0] if len(tensors) == 1 and is_tensor(tensors[0]) else results
+
+    return function
+
+
+atleast_1d, atleast_2d, atleast_3d = map(_for_each, ("atleast_1d", "atleast_2d", "atleast_3d"))
+
+
+def cartesian_prod(*tensors: Tensor) -> Tensor:
+    return aten.cartesian_prod.default(tensors)
 
 
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:

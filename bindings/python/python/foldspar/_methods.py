@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from . import _creation, _exchange, _functions, _types, autograd
-from ._native import Operator, Tensor, operator_names
+from . import _creation, _exchange, _functions, _native, _types, autograd
+from ._native import Tensor
 from .ops import aten
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -18,8 +18,10 @@ CASTS = {
 }
 CASTS |= {"byte": _types.uint8, "char": _types.int8}
 SHARED_WITH_FUNCTIONS = "is_complex is_floating_point nonzero norm unique unique_consecutive".split()
+# The methods that are operators of the table.
+OPERATORS: set[str] = set()
 
-_view, _to = Operator("view", "method"), Operator("to", "method")
+_to = _native.method("to")
 _device_named = functools.cache(_types.device)
 
 
@@ -56,6 +58,11 @@ def is_gpu(self: Tensor) -> bool:
 @attribute
 def is_cpu(self: Tensor) -> bool:
     return self.device.type == "cpu"
+
+
+@attribute
+def is_sparse(self: Tensor) -> bool:
+    return False
 
 
 @attribute
@@ -158,20 +165,6 @@ def storage_offset(self: Tensor) -> int:
 
 
 @method
-def view(self: Tensor, *size: int | Sequence[int] | _types.dtype) -> Tensor:
-    viewed = _view(self, *size)
-    # The operator never refuses, since an exported graph's strides need not be foldspar's.
-    if (
-        not self.is_contiguous()
-        and viewed.dtype is self.dtype
-        and not self.reshape(viewed.shape)._aliases(self)
-    ):
-        got = f"shape {list(self.shape)} with strides {self.stride()}"
-        raise RuntimeError(f"view: {got} has no view as {list(viewed.shape)}; use `reshape`")
-    return viewed
-
-
-@method
 def to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     if args and _types.is_place(args[0]):
         kwargs |= dict(zip(("device", "dtype", "non_blocking", "copy"), args, strict=False))
@@ -180,8 +173,22 @@ def to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 
 
 @method
-def type(self: Tensor, dtype: _types.dtype) -> Tensor:
-    return _to(self, dtype)
+def type(self: Tensor, dtype: _types.dtype | _creation.TensorType | None = None) -> Any:
+    if dtype is None:
+        cast = next(name for name, known in CASTS.items() if known is self.dtype)
+        name = {"bfloat16": "BFloat16", "cfloat": "ComplexFloat", "cdouble": "ComplexDouble"}.get(cast)
+        return f"torch.{'' if self.is_cpu else self.device.type + '.'}{name or cast.title()}Tensor"
+    return _to(self, "cpu", dtype.dtype) if isinstance(dtype, _creation.TensorType) else _to(self, dtype)
+
+
+@method
+def is_signed(self: Tensor) -> bool:
+    return self.dtype.is_signed
+
+
+@method
+def get_device(self: Tensor) -> int:
+    return -1 if self.device.index is None else self.device.index
 
 
 @method
@@ -261,6 +268,11 @@ def __format__(self: Tensor, spec: str) -> str:
 
 
 @method
+def __copy__(self: Tensor) -> Tensor:
+    return self.detach().requires_grad_(self.requires_grad)
+
+
+@method
 def __reduce__(self: Tensor) -> tuple[Any, ...]:
     content = self.detach().cpu().resolve_conj().contiguous().view(-1).view(_types.uint8).clone()
     form = self.dtype, tuple(self.shape), str(self.device)
@@ -282,20 +294,24 @@ def restore(
     return tensor
 
 
-def _cast(dtype: _types.dtype) -> Callable[[Tensor], Tensor]:
-    return lambda self: _to(self, dtype)
+def _cast(dtype: _types.dtype) -> Callable[..., Tensor]:
+    return lambda self, *, memory_format=None: _to(self, dtype, memory_format=memory_format)
 
 
 def _install() -> None:
     members = {name: _cast(dtype) for name, dtype in CASTS.items()}
     members |= {name: getattr(_functions, name) for name in SHARED_WITH_FUNCTIONS}
     # NumPy then leaves `array + tensor` to the tensor.
-    extras = {"grad": property(autograd.get_grad, autograd.set_grad), "__array_priority__": 1000}
+    extras = {
+        "grad": property(autograd.get_grad, autograd.set_grad, lambda x: autograd.set_grad(x, None)),
+        "__array_priority__": 1000,
+    }
     for name, member in (members | extras).items():
         setattr(Tensor, name, member)
-    for name in operator_names("method"):
+    for name in _native.operator_names("method"):
         if not hasattr(Tensor, name):
-            setattr(Tensor, name, Operator(name, "method"))
+            setattr(Tensor, name, _native.method(name))
+            OPERATORS.add(name)
 
 
 _install()

@@ -3,7 +3,8 @@
 from types import SimpleNamespace
 
 from . import _functions
-from ._native import Operator, operator_names
+from ._native import function as _function
+from ._native import operator_names
 
 _NAMESPACES = {name: SimpleNamespace() for name in ("fft", "linalg", "special")}
 
@@ -13,7 +14,7 @@ globals().update(_NAMESPACES)
 for _name in set(operator_names("function")) - set(_functions.__all__):
     _prefix, _, _rest = _name.partition("_")
     if _prefix in _NAMESPACES:
-        setattr(_NAMESPACES[_prefix], _rest, Operator(_name, "function"))
+        setattr(_NAMESPACES[_prefix], _rest, _function(_name))
     else:
-        globals()[_name] = Operator(_name, "function")
+        globals()[_name] = _function(_name)
         __all__.append(_name)

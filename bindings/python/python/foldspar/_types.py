@@ -37,6 +37,10 @@ class DTypeError(NotImplementedError, TypeError):
     """An operator does not take this dtype. It is a RuntimeError too."""
 
 
+class RangeError(OverflowError, ValueError):
+    """An integer does not fit in 64 bits."""
+
+
 class SchemaError(RuntimeError, TypeError):
     """The arguments fit no overload in `ops.aten`."""
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from types import GeneratorType
 from typing import Any, TypeVar, cast
 
 from . import _native
@@ -44,9 +45,25 @@ class _Mode:
         @functools.wraps(function)
         def decorated(*args: Any, **kwargs: Any) -> Any:
             with _Mode(self._enabled):
-                return function(*args, **kwargs)
+                result = function(*args, **kwargs)
+            return self._steps(result) if isinstance(result, GeneratorType) else result
 
         return cast(F, decorated)
+
+    def _steps(self, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        """`generator`, with the mode set only while it runs."""
+        resume: Callable[[Any], Any] = generator.send
+        reply = None
+        while True:
+            try:
+                with _Mode(self._enabled):
+                    item = resume(reply)
+            except StopIteration as stop:
+                return stop.value
+            try:
+                resume, reply = generator.send, (yield item)
+            except BaseException as error:
+                resume, reply = generator.throw, error
 
 
 def no_grad(function: Any = None) -> Any:
@@ -224,6 +241,10 @@ class Context:
     def __init__(self, args: Sequence[object]) -> None:
         self.needs_input_grad = tuple(isinstance(arg, Tensor) and arg.requires_grad for arg in args)
         self.saved_tensors: tuple[Tensor | None, ...] = ()
+        self.non_differentiable: tuple[Tensor, ...] = ()
+
+    def mark_non_differentiable(self, *outputs: Tensor) -> None:
+        self.non_differentiable = outputs
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         # A clone costs nothing until one of the two is written to.
@@ -236,12 +257,17 @@ class Function:
 
     forward: Callable[..., Any]
     backward: Callable[..., Any]
+    # If a subclass has it, `forward` is not given the context.
+    setup_context: Callable[..., None] | None = None
 
     @classmethod
     def apply(cls, *args: Any) -> Any:
         context, places = Context(args), [at for at, arg in enumerate(args) if isinstance(arg, Tensor)]
         with _Mode(False):
-            result = cls.forward(context, *args)
+            if cls.setup_context is None:
+                result = cls.forward(context, *args)
+            else:
+                cls.setup_context(context, args, result := cls.forward(*args))
         count = len(args)
 
         def backward(grads: list[Tensor]) -> list[Tensor | None]:
@@ -253,7 +279,7 @@ class Function:
                 )
             return [found[at] for at in places]
 
-        outputs = _native.attach_function(
-            cls.__name__, backward, [args[at] for at in places], _listed(result)
-        )
+        plain, constant = _listed(result), set(map(id, context.non_differentiable))
+        attached = _native.attach_function(cls.__name__, backward, [args[at] for at in places], plain)
+        outputs = [old if id(old) in constant else new for old, new in zip(plain, attached, strict=True)]
         return outputs[0] if isinstance(result, Tensor) else tuple(outputs)

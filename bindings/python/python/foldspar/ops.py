@@ -12,7 +12,7 @@ class Packet:
     """An operator. Its attributes are its overloads, and a call chooses among them."""
 
     def __init__(self, name: str) -> None:
-        self._operator = Operator(name, "aten")
+        self._operator = Operator(name)
 
     def overloads(self) -> list[str]:
         return self._operator.overloads()
@@ -23,7 +23,7 @@ class Packet:
     def __getattr__(self, overload: str) -> Operator:
         if overload.startswith("_"):
             raise AttributeError(overload)
-        operator = self.__dict__[overload] = Operator(self._operator.__name__, "aten", overload)
+        operator = self.__dict__[overload] = Operator(self._operator.__name__, overload)
         return operator
 
     def __dir__(self) -> Iterable[str]:

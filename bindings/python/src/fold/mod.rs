@@ -1,16 +1,19 @@
 //! The bookkeeping of `foldspar.fold`: it records calls, schedules them and numbers their rows. Every tensor stays
 //! on the Python side.
 
+mod gather;
 mod run;
 
+use std::collections::hash_map::Entry;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use foldspar::bindings::Scheduler;
+pub use gather::gather_rows;
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyInt, PyString, PyTuple};
-pub use run::{Run, gather_rows};
+pub use run::Run;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -23,8 +26,19 @@ pub struct Node {
     #[pyo3(get)]
     op: Py<PyString>,
     call: usize,
-    part: Option<usize>,
+    part: Option<u16>,
     is_shared: AtomicBool,
+}
+
+impl Node {
+    /// A node is in no cycle. If Python's garbage collector followed them, the thousands in each fold would set off
+    /// collections of the whole heap, which took longer than the recording itself.
+    fn into_object(self, py: Python<'_>) -> PyResult<Py<Node>> {
+        let object = Py::new(py, self)?;
+        // SAFETY: PyO3 gives every class the collector's flag, and an object may be untracked twice.
+        unsafe { pyo3::ffi::PyObject_GC_UnTrack(object.as_ptr().cast()) };
+        Ok(object)
+    }
 }
 
 #[pymethods]
@@ -33,7 +47,7 @@ impl Node {
     fn split<'py>(&self, py: Python<'py>, num: u16) -> PyResult<Bound<'py, PyTuple>> {
         let part =
             |part| Node { op: self.op.clone_ref(py), part: Some(part), is_shared: false.into(), ..*self };
-        PyTuple::new(py, (0..usize::from(num)).map(part))
+        PyTuple::new(py, (0..num).map(|at| part(at).into_object(py)).collect::<PyResult<SmallVec<[_; 4]>>>()?)
     }
 
     /// Makes calls get this value whole and once, not as a row of a batch.
@@ -56,7 +70,7 @@ enum Source {
     Tensor(usize),
     Result {
         call: usize,
-        part: Option<usize>,
+        part: Option<u16>,
         is_shared: bool,
     },
 }
@@ -64,12 +78,13 @@ enum Source {
 type Sources = SmallVec<[Source; 4]>;
 
 /// A batch's op, its number of calls, and the arguments of the first.
-type Outline = (Py<PyString>, usize, Py<PyTuple>);
+type Outline = (Py<PyString>, usize, Vec<Py<PyAny>>);
 
 struct Call {
     op: usize,
-    /// Kept as objects, since a node may be marked `nobatch` after it was used.
-    args: Py<PyTuple>,
+    /// Kept as objects, since a node may be marked `nobatch` after it was used. Their tuple would be more work
+    /// for Python's garbage collector.
+    args: SmallVec<[Py<PyAny>; 4]>,
 }
 
 /// The calls of a fold.
@@ -112,20 +127,20 @@ impl Calls {
         let (py, number) = (op.py(), self.op_number(op)?);
         let key = (number, self.sources(&args)?);
         self.total_nodes += 1;
-        if let Some(node) = self.known.get(&key) {
-            return Ok(node.clone_ref(py));
-        }
+        let entry = match self.known.entry(key) {
+            Entry::Occupied(known) => return Ok(known.get().clone_ref(py)),
+            Entry::Vacant(entry) => entry,
+        };
         let (op, call) = (op.clone().unbind(), self.calls.len());
-        let node = Py::new(py, Node { fold: self.id, op, call, part: None, is_shared: false.into() })?;
-        self.calls.push(Call { op: number, args: args.unbind() });
-        self.known.insert(key, node.clone_ref(py));
-        Ok(node)
+        let node = Node { fold: self.id, op, call, part: None, is_shared: false.into() }.into_object(py)?;
+        self.calls.push(Call { op: number, args: args.iter().map(Bound::unbind).collect() });
+        Ok(entry.insert(node).clone_ref(py))
     }
 
     fn _schedule(&mut self, py: Python<'_>) -> PyResult<Vec<Outline>> {
         let describe = |calls: &Calls, batch: Vec<usize>| {
             let Call { op, args } = &calls.calls[batch[0]];
-            (calls.ops[*op].clone_ref(py), batch.len(), args.clone_ref(py))
+            (calls.ops[*op].clone_ref(py), batch.len(), args.iter().map(|arg| arg.clone_ref(py)).collect())
         };
         Ok(batches(&self.resolved(py)?).into_iter().map(|batch| describe(self, batch)).collect())
     }
@@ -156,7 +171,11 @@ impl Calls {
     }
 
     fn sources(&mut self, args: &Bound<'_, PyTuple>) -> PyResult<Sources> {
-        args.iter_borrowed().map(|arg| self.source(&arg)).collect()
+        let mut sources = Sources::new();
+        for arg in args.iter_borrowed() {
+            sources.push(self.source(&arg)?);
+        }
+        Ok(sources)
     }
 
     fn source(&mut self, arg: &Bound<'_, PyAny>) -> PyResult<Source> {
@@ -181,12 +200,13 @@ impl Calls {
 
     /// The op and the arguments of each call, as they stand now.
     fn resolved(&mut self, py: Python<'_>) -> PyResult<Vec<(usize, Sources)>> {
-        let count = self.calls.len();
-        let resolve = |at: usize| {
-            let args = self.calls[at].args.bind(py).clone();
-            Ok((self.calls[at].op, self.sources(&args)?))
+        let calls = std::mem::take(&mut self.calls);
+        let resolve = |call: &Call| {
+            Ok((call.op, call.args.iter().map(|arg| self.source(arg.bind(py))).collect::<PyResult<_>>()?))
         };
-        (0..count).map(resolve).collect()
+        let resolved = calls.iter().map(resolve).collect();
+        self.calls = calls;
+        resolved
     }
 }
 

@@ -1,29 +1,19 @@
 //! One run of a fold: which calls go next, and which rows make up each of their arguments.
-//!
-//! A *value* is a tensor that was given to the fold or returned by a batch. Values with the same type and trailing
-//! sizes are of one *pool*, a buffer into which each is copied when some of its rows are first needed.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use foldspar::bindings;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::gather::{self, Gather, Pools, Span, Value, capsule};
 use super::{Source, Sources};
-use crate::dlpack;
-use crate::run::{compute, exception};
-use crate::tensor::Tensor;
 
-struct Value {
-    pool: usize,
-    rows: usize,
-    /// Its first row in the pool, once it is there.
-    start: Option<usize>,
-}
+/// The fields of a [`Value`].
+type Description = (usize, usize, bool);
 
 /// A batch that has run.
 struct Done {
@@ -33,18 +23,12 @@ struct Done {
     is_tuple: bool,
 }
 
-/// Some rows of a value.
-struct Span {
-    value: usize,
-    rows: Range<usize>,
-}
-
 /// What the calls of a batch must have in common, for each argument.
 #[derive(PartialEq, Eq, Hash)]
 enum Likeness {
     Int,
     Rows {
-        pool: usize,
+        kind: usize,
         count: usize,
     },
     Shared(Source),
@@ -52,23 +36,19 @@ enum Likeness {
     Call(usize),
 }
 
-/// The place of a tensor in a list, a first row and a count.
-type Part = (usize, usize, usize);
-
-/// How to make one argument.
+/// An argument that needs no gather.
 #[derive(IntoPyObject)]
-enum Argument<'py> {
-    /// A capsule with the integers.
+enum Whole<'py> {
+    /// A capsule with integers.
     #[pyo3(transparent)]
     Ints(Bound<'py, PyAny>),
-    /// Whole values, one below the other.
+    /// Values, one below the other.
     #[pyo3(transparent)]
-    Whole(Vec<usize>),
-    /// A pool, a capsule with its rows, and each value that they come from with its first row there.
-    Rows(usize, Bound<'py, PyAny>, Vec<(usize, usize)>),
-    /// Without pools, the arguments of [`gather_rows`]: the numbers of some values, and parts of those.
-    Parts(Vec<usize>, Vec<Part>),
+    Values(Vec<usize>),
 }
+
+/// How to make some arguments. The gathers make those that are `None`.
+type Recipe<'py> = (Vec<Option<Whole<'py>>>, Vec<Gather<'py>>);
 
 #[pyclass(module = "foldspar._native")]
 pub struct Run {
@@ -83,8 +63,7 @@ pub struct Run {
     places: Vec<(usize, usize)>,
     done: Vec<Done>,
     values: Vec<Value>,
-    /// The rows in use in each, if there are pools.
-    pools: Option<FxHashMap<usize, usize>>,
+    pools: Option<Pools>,
 }
 
 impl Run {
@@ -102,7 +81,7 @@ impl Run {
             }
         }
         let (places, waiting) = (vec![(0, 0); calls.len()], batches.into());
-        let ((current, done, values), pools) = (Default::default(), has_pools.then(FxHashMap::default));
+        let ((current, done, values), pools) = (Default::default(), has_pools.then(Pools::default));
         Run { ops, calls, wanted, waiting, is_alone, current, places, done, values, pools }
     }
 
@@ -115,7 +94,7 @@ impl Run {
         let (batch, place) = self.places[call];
         let Done { op, calls, ref values, is_tuple } = self.done[batch];
         let (op, count) = (&self.ops[op], values.len());
-        let value = values.clone().nth(part.unwrap_or(0)).filter(|_| part.is_some() == is_tuple);
+        let value = values.clone().nth(part.unwrap_or(0).into()).filter(|_| part.is_some() == is_tuple);
         let value = value.ok_or_else(|| {
             let got = if is_tuple { format!("{count} tensors") } else { "a tensor alone".into() };
             PyValueError::new_err(format!(
@@ -137,7 +116,7 @@ impl Run {
             Source::Result { is_shared: true, .. } => Ok(Likeness::Shared(*source)),
             _ => self
                 .span(*source)
-                .map(|span| Likeness::Rows { pool: self.values[span.value].pool, count: span.rows.len() }),
+                .map(|span| Likeness::Rows { kind: self.values[span.value].kind, count: span.rows.len() }),
         };
         let (mut parts, mut numbers) = (Vec::<Vec<usize>>::new(), FxHashMap::default());
         for call in batch {
@@ -151,18 +130,28 @@ impl Run {
         Ok(parts)
     }
 
-    fn argument<'py>(&mut self, py: Python<'py>, mut sources: &[Source]) -> PyResult<Argument<'py>> {
+    fn recipe<'py>(&mut self, py: Python<'py>, arguments: &[Sources]) -> PyResult<Recipe<'py>> {
         let int = |source: &Source| if let Source::Int(int) = source { Some(*int) } else { None };
-        if let Some(ints) = sources.iter().map(int).collect() {
-            return capsule(py, ints).map(Argument::Ints);
+        let (mut wholes, mut gathered) = (Vec::new(), Vec::new());
+        for (place, sources) in arguments.iter().enumerate() {
+            if let Some(ints) = sources.iter().map(int).collect() {
+                wholes.push(Some(Whole::Ints(capsule(py, ints)?)));
+                continue;
+            }
+            let spans = self.spans(sources)?;
+            let is_whole = spans.iter().all(|span| span.rows.len() == self.values[span.value].rows);
+            wholes.push(is_whole.then(|| Whole::Values(spans.iter().map(|span| span.value).collect())));
+            gathered.extend((!is_whole).then_some((place, spans)));
         }
-        if matches!(sources[0], Source::Result { is_shared: true, .. })
-            && sources.iter().all(|s| *s == sources[0])
-        {
-            sources = &sources[..1];
-        }
+        Ok((wholes, gather::plan(py, &self.values, self.pools.as_mut(), &gathered)?))
+    }
+
+    /// The rows of one argument, with neighbours joined.
+    fn spans(&self, sources: &[Source]) -> PyResult<Vec<Span>> {
+        let is_shared = matches!(sources[0], Source::Result { is_shared: true, .. })
+            && sources.iter().all(|source| *source == sources[0]);
         let mut spans = Vec::<Span>::new();
-        for &source in sources {
+        for &source in if is_shared { &sources[..1] } else { sources } {
             match (self.span(source)?, spans.last_mut()) {
                 (next, Some(last)) if (next.value, next.rows.start) == (last.value, last.rows.end) => {
                     last.rows.end = next.rows.end;
@@ -170,77 +159,35 @@ impl Run {
                 (next, _) => spans.push(next),
             }
         }
-        if spans.iter().all(|span| span.rows.len() == self.values[span.value].rows) {
-            return Ok(Argument::Whole(spans.iter().map(|span| span.value).collect()));
-        }
-        self.gather(py, &spans)
+        Ok(spans)
     }
-
-    fn gather<'py>(&mut self, py: Python<'py>, spans: &[Span]) -> PyResult<Argument<'py>> {
-        let pool = self.values[spans[0].value].pool;
-        if spans.iter().any(|span| self.values[span.value].pool != pool) {
-            let message = "Fold: the nodes of a list differ in dtype, device, or a size other than the first";
-            return Err(PyRuntimeError::new_err(message));
-        }
-        let Some(pools) = &mut self.pools else { return Ok(parts(spans)) };
-        let (used, mut rows, mut starts) = (pools.entry(pool).or_default(), Vec::new(), Vec::new());
-        for span in spans {
-            let value = &mut self.values[span.value];
-            let start = *value.start.get_or_insert_with(|| std::mem::replace(used, *used + value.rows));
-            rows.extend(span.rows.clone().map(|row| (start + row) as i64));
-            starts.push((span.value, start));
-        }
-        starts.sort_unstable();
-        starts.dedup();
-        Ok(Argument::Rows(pool, capsule(py, rows)?, starts))
-    }
-}
-
-fn parts<'py>(spans: &[Span]) -> Argument<'py> {
-    let mut values: Vec<usize> = spans.iter().map(|span| span.value).collect();
-    values.sort_unstable();
-    values.dedup();
-    let part =
-        |span: &Span| (values.partition_point(|&value| value < span.value), span.rows.start, span.rows.len());
-    let parts = spans.iter().map(part).collect();
-    Argument::Parts(values, parts)
-}
-
-/// The `parts` of `tensors`, one below the other.
-#[pyfunction]
-pub fn gather_rows(py: Python<'_>, tensors: Vec<Py<Tensor>>, parts: Vec<Part>) -> PyResult<Tensor> {
-    let tensors = tensors.iter().map(|tensor| tensor.get().now()).collect::<PyResult<_>>()?;
-    compute(py, || bindings::gather_rows(tensors, &parts)).map(Tensor::from)
-}
-
-fn capsule(py: Python<'_>, ints: Vec<i64>) -> PyResult<Bound<'_, PyAny>> {
-    dlpack::give(py, foldspar::Tensor::from_vec([ints.len()], ints).map_err(exception)?)
 }
 
 #[pymethods]
 impl Run {
-    /// Numbers more values, each given as its pool and its rows.
-    fn declare(&mut self, values: Vec<(usize, usize)>) {
-        self.values.extend(values.into_iter().map(|(pool, rows)| Value { pool, rows, start: None }));
+    /// Numbers more values.
+    fn declare(&mut self, values: Vec<Description>) {
+        self.values.extend(values.into_iter().map(|(kind, rows, requires_grad)| Value {
+            kind,
+            rows,
+            requires_grad,
+        }));
     }
 
     /// The op and the arguments of the next batch. [`Run::finish`] must follow.
-    fn advance<'py>(&mut self, py: Python<'py>) -> PyResult<Option<(Py<PyString>, Vec<Argument<'py>>)>> {
+    fn advance<'py>(&mut self, py: Python<'py>) -> PyResult<Option<(Py<PyString>, Recipe<'py>)>> {
         let Some(batch) = self.waiting.pop_front() else { return Ok(None) };
         let mut parts = self.divide(batch)?;
         parts.drain(1..).rev().for_each(|later| self.waiting.push_front(later));
         self.current = parts.swap_remove(0);
         let (op, arity) = (self.calls[self.current[0]].0, self.calls[self.current[0]].1.len());
-        let argument = |at: usize| {
-            let sources: Vec<Source> = self.current.iter().map(|&call| self.calls[call].1[at]).collect();
-            self.argument(py, &sources)
-        };
-        let arguments = (0..arity).map(argument).collect::<PyResult<_>>()?;
-        Ok(Some((self.ops[op].clone_ref(py), arguments)))
+        let argument = |at: usize| self.current.iter().map(|&call| self.calls[call].1[at]).collect();
+        let arguments: Vec<Sources> = (0..arity).map(argument).collect();
+        Ok(Some((self.ops[op].clone_ref(py), self.recipe(py, &arguments)?)))
     }
 
     /// Declares what the batch returned.
-    fn finish(&mut self, values: Vec<(usize, usize)>, is_tuple: bool) {
+    fn finish(&mut self, values: Vec<Description>, is_tuple: bool) {
         let first = self.values.len();
         self.declare(values);
         for (place, &call) in self.current.iter().enumerate() {
@@ -251,7 +198,8 @@ impl Run {
     }
 
     /// How to make the tensors that the run ends with.
-    fn results<'py>(&mut self, py: Python<'py>) -> PyResult<Vec<Argument<'py>>> {
-        std::mem::take(&mut self.wanted).iter().map(|sources| self.argument(py, sources)).collect()
+    fn results<'py>(&mut self, py: Python<'py>) -> PyResult<Recipe<'py>> {
+        let wanted = std::mem::take(&mut self.wanted);
+        self.recipe(py, &wanted)
     }
 }

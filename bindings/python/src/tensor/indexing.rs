@@ -5,13 +5,13 @@ use foldspar::{DType, Error, Result};
 use pyo3::exceptions::{PyIndexError, PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyEllipsis, PyRange, PySlice, PyTuple};
+use pyo3::types::{PyEllipsis, PyInt, PyList, PyRange, PySlice, PyTuple};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Tensor, aten, handle, lists};
 use crate::arguments::{is_sequence, operand};
 use crate::operator::class_name;
-use crate::run::{compute, exception};
+use crate::run::{compute, compute_unless, exception};
 
 enum Entry {
     Int(i64),
@@ -30,6 +30,11 @@ enum Entry {
 
 impl Entry {
     fn read(object: &Bound<'_, PyAny>) -> PyResult<Entry> {
+        if object.is_exact_instance_of::<PyInt>()
+            && let Ok(at) = object.extract()
+        {
+            return Ok(Entry::Int(at));
+        }
         if let Ok(slice) = object.cast::<PySlice>() {
             return Entry::slice(slice);
         }
@@ -102,10 +107,22 @@ impl Entry {
 }
 
 fn entries(key: &Bound<'_, PyAny>) -> PyResult<SmallVec<[Entry; 4]>> {
-    match key.cast::<PyTuple>() {
-        Ok(tuple) => tuple.iter().map(|item| Entry::read(&item)).collect(),
-        Err(_) => Ok(smallvec![Entry::read(key)?]),
+    match (key.cast::<PyTuple>(), key.cast::<PyList>()) {
+        (Ok(tuple), _) => tuple.iter().map(|item| Entry::read(&item)).collect(),
+        (_, Ok(list)) if stands_for_tuple(list) => list.iter().map(|item| Entry::read(&item)).collect(),
+        _ => Ok(smallvec![Entry::read(key)?]),
     }
+}
+
+/// PyTorch takes a short list for a tuple if it holds more than numbers.
+fn stands_for_tuple(list: &Bound<'_, PyList>) -> bool {
+    let is_entry = |item: Bound<'_, PyAny>| {
+        item.is_none()
+            || item.is_instance_of::<PySlice>()
+            || item.is_exact_instance_of::<PyEllipsis>()
+            || item.hasattr(intern!(list.py(), "__len__")).unwrap_or(false)
+    };
+    list.len() < 32 && list.iter().any(is_entry)
 }
 
 /// The view that the plain entries take, and the `indices` argument that the others make for it.
@@ -116,13 +133,16 @@ fn select(source: &Handle, entries: &[Entry]) -> Result<(Handle, Vec<Value>)> {
     })?;
     let (mut view, mut indices, mut dim, mut indexed_dims) = (source.clone(), Vec::new(), 0, 0);
     for entry in entries {
+        if let Entry::Slice { start: 0, end: i64::MAX, step: 1 } = entry {
+            dim += 1;
+            continue;
+        }
         let (this, at) = (("self", Value::Tensor(view.clone())), ("dim", Value::Int(dim as i64)));
         let (index, width) = match *entry {
             Entry::Int(index) => {
                 view = handle(aten!("select.int").call(&[this, at, ("index", index.into())]))?;
                 (None, 0)
             }
-            Entry::Slice { start: 0, end: i64::MAX, step: 1 } => (None, 1),
             Entry::Slice { start, end, step } => {
                 let args = [this, at, ("start", start.into()), ("end", end.into()), ("step", step.into())];
                 view = handle(aten!("slice.Tensor").call(&args))?;
@@ -186,7 +206,9 @@ fn put(target: &Handle, entries: &[Entry], mut value: Value) -> Result<()> {
 impl Tensor {
     fn __getitem__(&self, key: &Bound<'_, PyAny>) -> PyResult<Tensor> {
         let entries = entries(key)?;
-        Ok(compute(key.py(), || get(&self.handle, &entries).map_err(|error| error.within("index")))?.into())
+        let is_view = !entries.iter().any(|entry| matches!(entry, Entry::Flag(_) | Entry::Tensor(..)));
+        let work = || get(&self.handle, &entries).map_err(|error| error.within("index"));
+        compute_unless(is_view, key.py(), work).map(Tensor::from)
     }
 
     fn __setitem__(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {

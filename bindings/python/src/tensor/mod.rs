@@ -69,12 +69,30 @@ fn handle(result: foldspar::Result<Value>) -> foldspar::Result<Handle> {
     }
 }
 
+/// Refuses a `view` that would copy. The operator never does, since an exported graph's strides need not be ours.
+pub fn check_viewable(py: Python<'_>, this: &Handle, size: &Value) -> PyResult<()> {
+    let tensor = this.get().map_err(exception)?;
+    if tensor.is_contiguous() {
+        return Ok(());
+    }
+    compute(py, || {
+        let reshaped = aten!("reshape").call(&[("self", this.clone().into()), ("shape", size.clone())]);
+        let reshaped = handle(reshaped).map_err(|error| error.within("view"))?;
+        if reshaped.aliases(this) {
+            return Ok(());
+        }
+        let got = format!("shape {} with strides {:?}", tensor.shape(), tensor.strides());
+        let message = format!("{got} has no view as {}; use `reshape`", reshaped.get()?.shape());
+        Err(foldspar::Error::shape("view", message))
+    })
+}
+
 #[pymethods]
 impl Tensor {
     #[new]
     #[pyo3(signature = (*args))]
     fn new<'py>(args: &Bound<'py, PyTuple>) -> PyResult<Tensor> {
-        let made = args.py().import("foldspar._creation")?.call_method1("float_tensor", args)?;
+        let made = args.py().import("foldspar._creation")?.call_method1("FloatTensor", args)?;
         Ok(made.cast::<Tensor>()?.get().handle.clone().into())
     }
 

@@ -21,14 +21,21 @@ impl Args<'_> {
     }
 
     /// `Value::None` if it was left out.
+    #[inline]
     pub(super) fn value(&self, name: &str) -> &Value {
-        self.values.iter().find(|(key, _)| *key == name).map_or(&Value::None, |(_, value)| value)
+        self.values.iter().find(|(key, _)| is_same(key, name)).map_or(&Value::None, |(_, value)| value)
     }
 
     #[cold]
     fn blame(&self, name: &str, error: &Error) -> Error {
         Error::value(self.op, format!("argument `{name}`: {}", error.message()))
     }
+}
+
+/// `==` for names, which are too short to repay a call of `memcmp`.
+#[inline]
+pub(super) fn is_same(a: &str, b: &str) -> bool {
+    a.len() == b.len() && a.bytes().zip(b.bytes()).all(|(a, b)| a == b)
 }
 
 /// A type that [`Args::get`] can give: `bool`, `i64`, `isize`, `usize`, `f64`, `String`, [`Scalar`], [`DType`],
@@ -116,7 +123,12 @@ impl<T: FromValue> sealed::Sealed for Vec<T> {}
 impl<T: FromValue> FromValue for Vec<T> {
     fn from_value(value: &Value) -> Result<Vec<T>> {
         match value {
-            Value::List(items) => items.iter().map(T::from_value).collect(),
+            Value::List(items) => {
+                // Collecting results would lose the length, and grow the list.
+                let mut list = Vec::with_capacity(items.len());
+                items.iter().try_for_each(|item| T::from_value(item).map(|item| list.push(item)))?;
+                Ok(list)
+            }
             // A schema's `int[2]` takes one integer too.
             Value::Int(_) => Ok(vec![T::from_value(value)?]),
             _ => Err(mismatch(value, "a list")),

@@ -166,7 +166,7 @@ impl Operator {
             Form::Out(row) => (row, Some("out")),
             Form::Registered(_) => return true,
         };
-        row.parameters().chain(added).any(|known| known == name)
+        row.takes(name) || added == Some(name)
     }
 
     /// Whether it must read tensor values, and so cannot be traced.
@@ -187,9 +187,10 @@ fn device_of<'a>(values: impl Iterator<Item = &'a Value>) -> Option<Device> {
 
 fn in_place(row: &Row, args: &Args) -> Result<Value> {
     // `dropout_` says `self` where `dropout` says `input`.
-    let first = row.parameters().find(|name| *name == "self").or(row.parameters().next()).unwrap_or("self");
+    let first = row.parameters().next().filter(|_| !row.takes("self")).unwrap_or("self");
     let renamed = |(name, value): &(_, Value)| (if *name == "self" { first } else { *name }, value.clone());
-    let args = Args { op: args.op, values: &args.values.iter().map(renamed).collect::<Vec<_>>() };
+    let renamed = (first != "self").then(|| args.values.iter().map(renamed).collect::<Vec<_>>());
+    let args = Args { op: args.op, values: renamed.as_deref().unwrap_or(args.values) };
     let target: Handle = args.get(first)?;
     let result = Handle::from_value(&row.call(&args)?)?;
     if result.aliases(&target) {

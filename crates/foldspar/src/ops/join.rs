@@ -3,6 +3,7 @@
 use std::borrow::Borrow;
 
 use foldspar_core::op::Op;
+use smallvec::SmallVec;
 
 use super::labelled;
 use super::named;
@@ -18,6 +19,9 @@ impl Tensor {
         // PyTorch skips a tensor of shape [0] whatever the others' rank, so that a loop can start from one.
         let first = all.clone().find(|part| part.shape() != [0]);
         let axis = first.map_or(Ok(0), |first| first.existing_axis("cat", dim))?;
+        if all.clone().all(|part| part.dtype() == dtype && part.shape() != [0]) {
+            return Tensor::join(tensors, axis);
+        }
         // One that requires a gradient stays, in a shape that fits, so that the result requires one too.
         let parts = all.filter(|part| first.is_none() || part.shape() != [0] || part.requires_grad());
         let fitted = |part: &Tensor| match first {
@@ -88,7 +92,11 @@ impl Tensor {
     pub(crate) fn join<T: Borrow<Tensor>>(tensors: &[T], axis: usize) -> Result<Tensor> {
         match tensors {
             [only] if !only.borrow().is_exposed() => Ok(only.borrow().clone()),
-            _ => dispatch("cat", Op::Cat { axis }, &tensors.iter().map(Borrow::borrow).collect::<Vec<_>>()),
+            _ => dispatch(
+                "cat",
+                Op::Cat { axis },
+                &tensors.iter().map(Borrow::borrow).collect::<SmallVec<[_; 4]>>(),
+            ),
         }
     }
 }

@@ -8,15 +8,17 @@ are read only while the mark is off, or cannot be trusted.
 
 from __future__ import annotations
 
+import threading
 import weakref
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils.dlpack import to_dlpack
 
 from .._borrowers import holders
-from .._native import Weight
+from .._native import Weight, are_unchanged
 
 _is_marked = torch._C._is_cow_tensor
 # `data_ptr` takes the mark off.
@@ -36,29 +38,40 @@ class _Loan:
             recent.clear()
 
         self._reference = weakref.ref(parameter, end)
-        self.place = _place(parameter)
         self.weight = Weight(to_dlpack(parameter.detach()))
-        self.is_watched, self._can_be_watched = False, True
+        self.place = _place(parameter)
+        self.is_watched, self.can_be_watched = False, True
 
     def watch(self, parameter: Tensor) -> None:
         """Marks the storage, unless something else may hold its address, and so write unseen."""
         # DLPack does not lend a tensor that requires a gradient, whose graph also counts as a use.
         is_unlent = parameter.requires_grad or parameter._use_count() == 1
         # The other holder is this loan.
-        self.is_watched = self._can_be_watched and is_unlent and holders(parameter.untyped_storage()) == 2
+        self.is_watched = self.can_be_watched and is_unlent and holders(parameter.untyped_storage()) == 2
         if self.is_watched:
             _recent.clear()
             try:
                 torch._lazy_clone(parameter.detach())
             except RuntimeError:
                 # The memory is not from PyTorch's allocator.
-                self.is_watched = self._can_be_watched = False
+                self.is_watched = self.can_be_watched = False
+
+
+class _Call(NamedTuple):
+    """What a call found, if each weight was watched or never can be."""
+
+    addresses: list[int]
+    marks: list[bool]
+    weights: list[Weight]
+    unwatched: list[Weight]
 
 
 # By the parameter's identity.
 _loans: dict[int, _Loan] = {}
-# For each user whose weights were all watched, their addresses and loans. Any new mark clears it.
-_recent: dict[object, tuple[list[int], list[Weight]]] = {}
+# The last call of each user. Any new mark or loan clears it.
+_recent: dict[object, _Call] = {}
+# PyTorch lets go of the GIL while it marks a storage, and takes no lock.
+_marking = threading.Lock()
 
 
 def _loan(parameter: Tensor) -> _Loan:
@@ -67,7 +80,7 @@ def _loan(parameter: Tensor) -> _Loan:
         loan = None
     if loan is not None and loan.is_watched and _is_marked(parameter):
         return loan
-    if loan is None or not loan.weight.is_unchanged():
+    if loan is None or not are_unchanged([loan.weight]):
         _recent.clear()
         loan = _loans[id(parameter)] = _Loan(parameter)
     loan.watch(parameter)
@@ -76,11 +89,14 @@ def _loan(parameter: Tensor) -> _Loan:
 
 def borrowed(user: object, parameters: Sequence[Tensor]) -> list[Weight]:
     """The present values of `parameters`, whose shapes and strides are the same in each call by `user`."""
-    addresses, weights = _recent.get(user, (None, []))
-    if addresses == [*map(_address, parameters)] and all(map(_is_marked, parameters)):
-        return weights
-    loans = [*map(_loan, parameters)]
-    weights = [loan.weight for loan in loans]
-    if all(loan.is_watched for loan in loans):
-        _recent[user] = [*map(_address, parameters)], weights
+    addresses, last = [*map(_address, parameters)], _recent.get(user)
+    if last and (last.addresses, last.marks) == (addresses, [*map(_is_marked, parameters)]):
+        if are_unchanged(last.unwatched):
+            return last.weights
+    with _marking:
+        loans = [*map(_loan, parameters)]
+        weights = [loan.weight for loan in loans]
+        if all(loan.is_watched == loan.can_be_watched for loan in loans):
+            unwatched = [loan.weight for loan in loans if not loan.is_watched]
+            _recent[user] = _Call(addresses, [loan.is_watched for loan in loans], weights, unwatched)
     return weights

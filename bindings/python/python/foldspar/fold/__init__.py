@@ -56,11 +56,11 @@ class Fold(_Settings, _native.Calls):
         with values.running(self.volatile):
             run.declare(values.add(self._tensors()))
             while batch := run.advance():
-                op, recipes = batch
-                result = getattr(nn, op)(*values.make(recipes))
+                op, recipe = batch
+                result = getattr(nn, op)(*values.make(*recipe))
                 is_tuple = isinstance(result, tuple | list)
                 run.finish(values.add(result if is_tuple else [result]), is_tuple)
-            return values.make(run.results())
+            return values.make(*run.results())
 
     def __repr__(self) -> str:
         lines = []

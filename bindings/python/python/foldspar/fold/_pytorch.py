@@ -1,13 +1,13 @@
 """Makes the arguments of a fold's batches from rows of PyTorch's tensors, with one gather each.
 
-Results of one type and width are copied to one buffer, their pool. If autograd followed that buffer, each
-gather would cost its whole size on the way back. So `_Store` and `_Gather` are linked only by an empty token,
-which orders them, and the gradients travel through a second buffer.
+Results of one kind are copied to one buffer, their pool. If autograd followed that buffer, each gather would
+cost its whole size on the way back. So a gather is linked to the earlier ones only by empty tokens, which
+order them, and the gradients travel through a second buffer.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,13 +24,16 @@ class _Pool:
         self._grads: Tensor | None = None
         self._pass = -1
 
-    def store(self, start: int, value: Tensor) -> None:
-        end = start + len(value)
-        if end > len(self.buffer):
-            old, self.buffer = self.buffer, self.buffer.new_empty((4 * end, *self.buffer.shape[1:]))
-            self.buffer[: self.used] = old[: self.used]
-        self.buffer[start:end] = value
-        self.used = max(self.used, end)
+    def gather(self, new: Sequence[Tensor], rows: Tensor, sizes: list[int]) -> tuple[Tensor, ...]:
+        """Appends `new`, and gives `rows` in parts of `sizes`."""
+        if new:
+            start, self.used = self.used, self.used + sum(value.shape[0] for value in new)
+            if self.used > self.buffer.shape[0]:
+                old, self.buffer = self.buffer, self.buffer.new_empty((4 * self.used, *self.buffer.shape[1:]))
+                self.buffer[:start] = old[:start]
+            torch.cat(new, out=self.buffer[start : self.used])
+        # The parts are not views to autograd, so they may be written to.
+        return self.buffer.index_select(0, rows).unsafe_split_with_sizes(sizes)
 
     def grads(self) -> Tensor:
         """The gradient of each row, so far in this backward pass."""
@@ -40,33 +43,38 @@ class _Pool:
         return self._grads
 
 
-class _Store(torch.autograd.Function):
-    """Gives a token for values that are in their pools. Its backward runs after that of all their gathers."""
-
-    @staticmethod
-    def forward(ctx: Any, places: list[tuple[_Pool, int, int]], *values: Tensor) -> Tensor:
-        ctx.places = places
-        ctx.set_materialize_grads(False)
-        return torch.empty(0)
-
-    @staticmethod
-    def backward(ctx: Any, _: Tensor | None) -> tuple[Tensor | None, ...]:
-        return None, *(pool.grads().narrow(0, start, rows).clone() for pool, start, rows in ctx.places)
-
-
 class _Gather(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, picks: list[tuple[_Pool, Tensor]], *tokens: Tensor) -> tuple[Tensor, ...]:
-        ctx.picks, ctx.tokens = picks, len(tokens)
-        ctx.set_materialize_grads(False)
-        return tuple(pool.buffer.index_select(0, rows) for pool, rows in picks)
+    """`_Pool.gather`, and a token. Its backward runs after that of each later gather that takes the token."""
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor | None) -> tuple[None, ...]:
-        for (pool, rows), grad in zip(ctx.picks, grads, strict=True):
-            if grad is not None:
-                pool.grads().index_add_(0, rows, grad)
-        return (None,) * (1 + ctx.tokens)
+    def forward(ctx: Any, plan: tuple[_Pool, int, Tensor, list[int]], *inputs: Tensor) -> tuple[Tensor, ...]:
+        """`plan` has the number of new values, which the earlier tokens follow in `inputs`."""
+        pool, count, rows, sizes = plan
+        ctx.plan = (
+            pool,
+            rows,
+            sizes,
+            pool.used,
+            [value.shape[0] for value in inputs[:count]],
+            len(inputs) - count,
+        )
+        ctx.set_materialize_grads(False)
+        return pool.gather(inputs[:count], rows, [0, *sizes])
+
+    @staticmethod
+    def backward(ctx: Any, _token: Tensor | None, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        pool, rows, sizes, start, counts, tokens = ctx.plan
+        totals = pool.grads()
+        if all(grad is not None for grad in grads):
+            totals.index_add_(0, rows, torch.cat(grads) if len(grads) > 1 else grads[0])
+        else:
+            for part, grad in zip(rows.split(sizes), grads, strict=True):
+                if grad is not None:
+                    totals.index_add_(0, part, grad)
+        new = totals[start : start + sum(counts)]
+        # These rows are final, but a graph of this pass would count the writes to the others.
+        parts = new.clone().split(counts) if torch.is_grad_enabled() else new.unsafe_split_with_sizes(counts)
+        return None, *parts, *(None,) * tokens
 
 
 class TorchValues(Values):
@@ -76,8 +84,8 @@ class TorchValues(Values):
         super().__init__()
         self._cuda = cuda
         self._pools: dict[int, _Pool] = {}
-        # For each value in a pool, its token, if it requires a gradient.
-        self._tokens: dict[int, Tensor | None] = {}
+        # For each gather so far, if gradients pass through it.
+        self._tokens: list[Tensor | None] = []
 
     @contextmanager
     def running(self, volatile: bool) -> Iterator[None]:
@@ -93,41 +101,16 @@ class TorchValues(Values):
     def cat(self, tensors: list[Tensor]) -> Tensor:
         return torch.cat(tensors)
 
-    def _gather(self, recipes: list[tuple[int, Any, list[tuple[int, int]]]]) -> list[Tensor]:
-        self._store(
-            {
-                at: (number, start)
-                for number, _, sources in recipes
-                for at, start in sources
-                if at not in self._tokens
-            }
-        )
-        tokens: dict[int, Tensor] = {}
-        picks, is_tracked = [], []
-        for number, capsule, sources in recipes:
-            pool = self._pools[number]
-            picks.append((pool, torch.from_dlpack(capsule).to(pool.buffer.device)))
-            own = {id(token): token for at, _ in sources if (token := self._tokens[at]) is not None}
-            tokens |= own
-            is_tracked.append(bool(own))
-        tracked = [pick for pick, flag in zip(picks, is_tracked, strict=True) if flag]
-        results = iter(_Gather.apply(tracked, *tokens.values()) if tracked else ())
-        return [
-            next(results) if flag else pool.buffer.index_select(0, rows)
-            for (pool, rows), flag in zip(picks, is_tracked, strict=True)
-        ]
-
-    def _store(self, new: dict[int, tuple[int, int]]) -> None:
-        places, tracked = [], []
-        for at, (number, start) in new.items():
-            value = self._values[at]
-            pool = self._pools.get(number) or self._pools.setdefault(number, _Pool(value))
-            pool.store(start, value.detach())
-            self._tokens[at] = None
-            if value.requires_grad and torch.is_grad_enabled():
-                places.append((pool, start, len(value)))
-                tracked.append(at)
-        if tracked:
-            self._tokens |= dict.fromkeys(
-                tracked, _Store.apply(places, *(self._values[at] for at in tracked))
-            )
+    def gather(
+        self, kind: int, new: list[int], earlier: list[int], is_tracked: bool, rows: object, sizes: list[int]
+    ) -> Sequence[Tensor]:
+        values = [self._values[at] for at in new]
+        pool = self._pools.get(kind) or self._pools.setdefault(kind, _Pool(values[0]))
+        index = torch.from_dlpack(rows).to(pool.buffer.device)
+        if not (is_tracked and torch.is_grad_enabled()):
+            self._tokens.append(None)
+            return pool.gather(values, index, sizes)
+        tokens = [self._tokens[at] for at in earlier]
+        token, *parts = _Gather.apply((pool, len(values), index, sizes), *values, *tokens)
+        self._tokens.append(token)
+        return parts

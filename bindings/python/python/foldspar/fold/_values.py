@@ -23,22 +23,26 @@ class Values(abc.ABC):
         self._values: list[Any] = []
         self._kinds: dict[object, int] = {}
 
-    def add(self, values: Sequence[Any]) -> list[tuple[int, int]]:
-        """Keeps `values`, and gives the kind and the number of rows of each."""
+    def add(self, values: Sequence[Any]) -> list[tuple[int, int, bool]]:
+        """Keeps `values`, and gives for each its kind, its rows, and whether it requires a gradient."""
         self._values += values
         return [self._describe(value) for value in values]
 
-    def _describe(self, value: Any) -> tuple[int, int]:
+    def _describe(self, value: Any) -> tuple[int, int, bool]:
         if not (is_tensor := isinstance(value, self.tensor_class)):
             _check_library(value)
-        shape = value.shape if is_tensor else ()
-        kind = (value.dtype, value.device, shape[1:]) if shape else None
-        return self._kinds.setdefault(kind, len(self._kinds)), shape[0] if shape else 1
+        if not (is_tensor and (shape := value.shape)):
+            return self._kinds.setdefault(None, len(self._kinds)), 1, False
+        kind = value.dtype, value.device, shape[1:]
+        return self._kinds.setdefault(kind, len(self._kinds)), shape[0], value.requires_grad
 
-    def make(self, recipes: list[Any]) -> list[Any]:
-        """The tensor for each recipe: a capsule of integers, a list of whole values, or a tuple for rows."""
-        gathered = iter(self._gather([recipe for recipe in recipes if type(recipe) is tuple]))
-        return [next(gathered) if type(recipe) is tuple else self._whole(recipe) for recipe in recipes]
+    def make(self, wholes: list[Any], gathers: list[dict[str, Any]]) -> list[Any]:
+        """The arguments of a batch. Each of `wholes` is a capsule of integers, a list of values, or None."""
+        made = [None if whole is None else self._whole(whole) for whole in wholes]
+        for gather in gathers:
+            for place, rows in zip(gather.pop("places"), self.gather(**gather), strict=True):
+                made[place] = rows
+        return made
 
     def _whole(self, recipe: Any) -> Any:
         if type(recipe) is not list:
@@ -56,7 +60,8 @@ class Values(abc.ABC):
     def cat(self, tensors: list[Any]) -> Any: ...
 
     @abc.abstractmethod
-    def _gather(self, recipes: list[Any]) -> Sequence[Any]: ...
+    def gather(self, *args: Any, **fields: Any) -> Sequence[Any]:
+        """The arguments that a `Gather` of the native module describes."""
 
 
 def _check_library(value: object) -> None:
@@ -83,5 +88,5 @@ class FoldsparValues(Values):
     def cat(self, tensors: list[Tensor]) -> Tensor:
         return aten.cat.default(tensors)
 
-    def _gather(self, recipes: list[tuple[list[int], list[tuple[int, int, int]]]]) -> list[Tensor]:
-        return [gather_rows([self._values[at] for at in numbers], parts) for numbers, parts in recipes]
+    def gather(self, values: list[int], parts: list[tuple[int, int, int]]) -> list[Tensor]:
+        return [gather_rows([self._values[at] for at in values], parts)]

@@ -9,7 +9,7 @@
 //! - `..options` stands for the keywords that describe a new tensor.
 //! - A view takes and gives a [`Handle`]. The forms `name_` and `name_copy` are derived, and have no row.
 
-use super::args::{Term, readers};
+use super::args::{Term, is_same, readers};
 use super::handle::Read;
 use super::value::Output;
 use super::{Args, Handle, Value};
@@ -35,7 +35,7 @@ macro_rules! table {
         #[allow(non_snake_case)]
         pub(super) static ROWS: &[Row] = &[$(Row {
             names: $names,
-            parameters: &[$(stringify!($name)),*],
+            parameters: &[$(schema_name(stringify!($name))),*],
             has_options: !stringify!($($options)?).is_empty(),
             run: |_args| {
                 $(let $name = table!(@read _args, $name, [$($type)?] $($default)?);)*
@@ -143,13 +143,16 @@ impl Row {
     /// The names of the parameters, in the schema's order.
     pub fn parameters(&self) -> impl Iterator<Item = &'static str> {
         let options = if self.has_options { &OPTIONS[..] } else { &[] };
-        self.parameters.iter().chain(options).map(|name| schema_name(name))
+        self.parameters.iter().chain(options).copied()
+    }
+
+    pub fn takes(&self, name: &str) -> bool {
+        self.parameters.iter().any(|known| is_same(known, name))
+            || self.has_options && OPTIONS.contains(&name)
     }
 
     pub fn call(&self, args: &Args) -> Result<Value> {
-        if let Some((name, _)) =
-            args.values.iter().find(|(name, _)| self.parameters().all(|known| known != *name))
-        {
+        if let Some((name, _)) = args.values.iter().find(|(name, _)| !self.takes(name)) {
             let known = self.parameters().collect::<Vec<_>>().join(", ");
             return Err(Error::value(args.op, format!("got an argument `{name}`; it takes ({known})")));
         }

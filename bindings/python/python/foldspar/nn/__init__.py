@@ -1,0 +1,3 @@
+"""The layers of networks, as functions. Modules stay PyTorch's, and are reached through `torch.compile`."""
+
+from . import functional as functional
