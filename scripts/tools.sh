@@ -27,6 +27,12 @@ need_python() {
     "$VENV/bin/pip" install --quiet --disable-pip-version-check --requirement "$1"
 }
 
+# Whether the Cargo feature `mpi` can be built and run, after installing what it needs. Its bindings need libclang.
+has_mpi() {
+    has_program mpicc openmpi-bin libopenmpi-dev libclang-dev &&
+        { compgen -G '/usr/lib/llvm-*/lib/libclang.so' >/dev/null || has_program clang clang libclang-dev; }
+}
+
 # has_program PROGRAM PACKAGE...: whether PROGRAM is there, after installing Debian's PACKAGEs if it was not.
 has_program() {
     local program=$1 sudo=()

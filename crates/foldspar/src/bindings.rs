@@ -8,6 +8,10 @@ pub use foldspar_cpu::occupy_core;
 pub use crate::aten::operator::{Operator, lookup};
 pub use crate::autograd::grad_if_used;
 pub use crate::autograd::mode::set_grad_enabled;
+pub use crate::cuda::lending::{
+    allocate as cuda_allocate, free as cuda_free, record_stream as cuda_record_stream,
+};
+pub use crate::cuda::stream::{enter as enter_stream, leave as leave_stream};
 pub use crate::fold::scheduler::Graph as Scheduler;
 pub use crate::fold::values::gather_rows;
 use crate::io::bytes::Bytes;

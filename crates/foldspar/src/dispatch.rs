@@ -309,7 +309,8 @@ impl Tensor {
         self.data.storage.access() == Access::Exposed
     }
 
-    fn is_writable(&mut self, name: &str) -> Result<bool> {
+    /// Whether a write to this tensor goes to the memory that it has now.
+    pub(crate) fn is_writable(&mut self, name: &str) -> Result<bool> {
         let overlaps = self.data.layout.may_overlap();
         let allowed = match self.data.storage.access() {
             Access::Private => self.is_sole_user(),

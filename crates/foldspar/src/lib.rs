@@ -14,6 +14,7 @@
 //!
 //! Start at [`Tensor`]. [`autograd`] gives gradients, [`nn`] has layers and [`optim`] trains them. [`fold`]
 //! batches trees and graphs, [`io`] reads and writes files, and [`memory`] controls where the bytes live.
+//! [`cuda`] keeps tensors on NVIDIA GPUs, and [`comm`] sends them to other threads, processes and machines.
 
 // The derive macro names this crate as users do.
 extern crate self as foldspar;
@@ -25,7 +26,9 @@ pub mod aten;
 pub mod autograd;
 #[doc(hidden)]
 pub mod bindings;
+pub mod comm;
 mod compile;
+pub mod cuda;
 pub mod data;
 mod device;
 mod dispatch;

@@ -24,7 +24,10 @@ struct Options {
     /// Print the figures as one JSON object
     #[arg(long)]
     json: bool,
-    /// Write to every page of each block
+    /// Whose memory to use
+    #[arg(long, default_value = "cpu")]
+    device: Device,
+    /// Write to every page of each block, on the CPU
     #[arg(long)]
     touch: bool,
     /// Use the plain allocator instead of the caching one
@@ -47,11 +50,12 @@ fn main() -> ExitCode {
 
 fn run(options: &Options) -> Result<(), String> {
     let trace = Trace::read(&options.file)?;
+    foldspar::find_device(&options.device.to_string()).map_err(|fault| fault.message().to_owned())?;
     let Trace { allocations, peak_live_bytes: live, .. } = trace;
     eprintln!("replaying {allocations} allocations");
     let start = Instant::now();
     replay(&trace, options).map_err(|fault| format!("{}: {fault}", options.file.display()))?;
-    let (seconds, reserved) = (start.elapsed().as_secs_f64(), memory::max_reserved(Device::Cpu));
+    let (seconds, reserved) = (start.elapsed().as_secs_f64(), memory::max_reserved(options.device));
     if options.json {
         let peaks = format!(r#""peak_live_bytes": {live}, "peak_reserved_bytes": {reserved}"#);
         println!(r#"{{{peaks}, "allocations": {allocations}, "seconds": {seconds:.6}}}"#);
@@ -66,12 +70,12 @@ fn run(options: &Options) -> Result<(), String> {
 fn replay(trace: &Trace, options: &Options) -> Result<(), String> {
     let allocator: &dyn Allocator =
         if options.plain { &PlainAllocator::new() } else { &CachingAllocator::new() };
-    memory::set_limit(Device::Cpu, options.limit);
+    memory::set_limit(options.device, options.limit);
     trace.replay(|size| {
         let refused =
             |cause: foldspar::Error| format!("{size} bytes cannot be allocated: {}", cause.message());
-        let block = allocator.allocate(Request::new(Device::Cpu, size)).map_err(refused)?;
-        if let Some(start) = block.as_ptr().filter(|_| options.touch) {
+        let block = allocator.allocate(Request::new(options.device, size)).map_err(refused)?;
+        if let Some(start) = block.as_ptr().filter(|_| options.touch && options.device.is_cpu()) {
             // SAFETY: the block is ours, and holds `size` bytes.
             unsafe { trace::touch(start.as_ptr(), size) };
         }

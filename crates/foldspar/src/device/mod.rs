@@ -3,7 +3,7 @@
 mod ambient;
 mod fallback;
 mod mixing;
-mod transfer;
+pub(crate) mod transfer;
 
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,7 +16,7 @@ use foldspar_core::op::Op;
 pub(crate) use mixing::{brought_together, is_mixed, mixed};
 pub(crate) use transfer::moved;
 
-use crate::{Device, Error, Result, gpu, profile};
+use crate::{Device, Error, Result, cuda, gpu, profile};
 
 /// A device other than the CPU. Its work is queued, and is done in the order of the calls.
 pub(crate) trait Accelerator: Sync {
@@ -68,6 +68,7 @@ pub(crate) fn is_any_open() -> bool {
 pub(crate) fn open(device: Device) -> Result<&'static dyn Accelerator> {
     let found = match device {
         Device::Gpu(index) => gpu::open(index)?,
+        Device::Cuda(index) => cuda::open(index)?,
         _ => None,
     };
     let accelerator = found.ok_or_else(|| absent(device))?;
@@ -84,7 +85,8 @@ fn absent(name: impl Display) -> Error {
 
 /// The devices that this machine has, the CPU first.
 pub fn devices() -> Vec<Device> {
-    [Device::Cpu].into_iter().chain(gpu::adapters().iter().map(|adapter| adapter.device)).collect()
+    let gpus = gpu::adapters().into_iter().map(|adapter| adapter.device);
+    [Device::Cpu].into_iter().chain(gpus).chain((0..cuda::device_count()).map(Device::Cuda)).collect()
 }
 
 /// The [`Device`] called `name`, ready for use. `auto` is the best GPU, or the CPU if no GPU is real hardware.

@@ -10,12 +10,19 @@ use foldspar_cpu::Cpu;
 use super::open;
 use crate::dispatch::dispatch_on;
 use crate::ops::identity;
-use crate::{Device, Error, Result, Tensor, autograd};
+use crate::{Device, Error, Result, Tensor, autograd, cuda};
 
 /// A copy of `tensor` on `to`, which is not its device. With `non_blocking`, one on the CPU is returned before its
 /// values have arrived, and their first use waits.
 pub(crate) fn moved(tensor: &Tensor, to: Device, non_blocking: bool) -> Result<Tensor> {
+    if tensor.is_conj() && matches!(tensor.device(), Device::Cuda(_)) {
+        // No kernel there can conjugate.
+        return moved(&tensor.conj()?, to, non_blocking)?.conj();
+    }
     let is_plain = !(tensor.is_placeholder() || tensor.is_conj() || autograd::is_recorded(&[tensor]));
+    if non_blocking && is_plain && cuda::copy::links(tensor.device(), to) {
+        return cuda::copy::moved(tensor, to);
+    }
     if !(non_blocking && to.is_cpu() && is_plain && tensor.numel() > 0) {
         return dispatch_on("to", Op::Transfer { from: tensor.device(), to }, &[tensor], to);
     }
@@ -31,9 +38,13 @@ pub(crate) fn moved(tensor: &Tensor, to: Device, non_blocking: bool) -> Result<T
 ///
 /// # Safety
 /// They have one shape and type, and lie within their storages. Nothing else uses `to`, whose elements do not overlap.
-pub(super) unsafe fn run(from: View<'_>, to: View<'_>) -> Result<()> {
+pub(crate) unsafe fn run(from: View<'_>, to: View<'_>) -> Result<()> {
     if to.bytes() == 0 {
         return Ok(());
+    }
+    if cuda::copy::links(from.device(), to.device()) {
+        // SAFETY: the caller's promise.
+        return unsafe { cuda::copy::run(from, to, false) };
     }
     let is_whole = to.layout.is_dense() && to.bytes() == to.storage.memory().size();
     // SAFETY: the caller's promise. Each stop on the way is new, and has that shape and type too.
@@ -55,7 +66,7 @@ pub(super) unsafe fn run(from: View<'_>, to: View<'_>) -> Result<()> {
 }
 
 /// A tensor on `device` with no gaps and unspecified values, that nests its dimensions as `like` does.
-pub(super) fn blank(like: View<'_>, device: Device) -> Result<Tensor> {
+pub(crate) fn blank(like: View<'_>, device: Device) -> Result<Tensor> {
     let layout = Layout::ordered(like.shape().clone(), like.layout.order().into_iter());
     Tensor::allocate("to", Spec { layout, dtype: like.dtype }, device)
 }
@@ -64,7 +75,7 @@ pub(super) fn blank(like: View<'_>, device: Device) -> Result<Tensor> {
 ///
 /// # Safety
 /// `from` lies within its storage, and has the shape of `layout`.
-unsafe fn arranged<T>(
+pub(crate) unsafe fn arranged<T>(
     from: View<'_>,
     layout: &Layout,
     work: impl FnOnce(View<'_>) -> Result<T>,
@@ -81,7 +92,7 @@ unsafe fn arranged<T>(
 
 /// # Safety
 /// As for [`run`], but both are on one device.
-unsafe fn copy(from: View<'_>, to: View<'_>) -> Result<()> {
+pub(crate) unsafe fn copy(from: View<'_>, to: View<'_>) -> Result<()> {
     let op = Op::Map(Map {
         program: identity(),
         compute: to.dtype,

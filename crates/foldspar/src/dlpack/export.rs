@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::ffi::{self, DataType, Description};
 use super::loans::Loan;
 use super::{Abi, Capsule};
+use crate::cuda::{Stream, lending};
 use crate::ops::named;
 use crate::{Error, Result, Tensor};
 
@@ -19,6 +20,9 @@ options! {
         read_only: bool = false,
         /// Gives the borrower a copy of its own.
         copy: bool = false,
+        /// For CUDA memory, the stream that the borrower will use, by default the default one. It is made to wait
+        /// for the tensor's values. The host does not wait.
+        stream: Option<Stream> = None,
     }
 }
 
@@ -57,10 +61,10 @@ impl Tensor {
     pub fn to_dlpack_with(&mut self, options: ExportOptions) -> Result<Capsule> {
         named("to_dlpack", || {
             let mut lent = self.readable("")?.detach();
-            if !lent.device().is_cpu() {
+            let device = ffi::device_code(lent.device()).ok_or_else(|| {
                 let cause = format!("memory on {} cannot be lent", lent.device());
-                return Err(Error::device("", format!("{cause}; move the tensor to the CPU with `to`")));
-            }
+                Error::device("", format!("{cause}; move the tensor to the CPU with `to`"))
+            })?;
             lent.data.storage.memory().wait()?;
             if options.copy {
                 lent = lent.copy()?;
@@ -74,20 +78,21 @@ impl Tensor {
                 self.expose()?;
                 lent = self.detach();
             }
-            Ok(lend(&lent, &options))
+            lending::lend(&lent, options.stream.as_ref())?;
+            Ok(lend(&lent, device, &options))
         })
     }
 }
 
-fn lend(tensor: &Tensor, options: &ExportOptions) -> Capsule {
+fn lend(tensor: &Tensor, (device_type, device_id): (i32, i32), options: &ExportOptions) -> Capsule {
     let sizes = tensor.shape().iter().map(|&size| size as i64);
     let mut dims: Vec<i64> = sizes.chain(tensor.strides().iter().map(|&stride| stride as i64)).collect();
     let shape = dims.as_mut_ptr();
     // TensorFlow refuses a byte offset, so the pointer is that of the first element.
     let description = Description {
         data: tensor.data_ptr().cast_mut().cast(),
-        device_type: ffi::CPU,
-        device_id: 0,
+        device_type,
+        device_id,
         ndim: tensor.dim() as i32,
         dtype: DataType::of(tensor.dtype()),
         shape,

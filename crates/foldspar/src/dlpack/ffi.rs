@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use crate::DType;
+use crate::{DType, Device};
 
 /// Later minor versions add only types, devices and flags that foldspar does not use.
 pub(super) const VERSION: [u32; 2] = [1, 0];
@@ -11,8 +11,28 @@ pub(super) const READ_ONLY: u64 = 1;
 pub(super) const IS_COPIED: u64 = 2;
 
 pub(super) const CPU: i32 = 1;
-/// Plain host memory, and that which CUDA or ROCm has pinned.
-pub(super) const HOST_DEVICES: [i32; 3] = [CPU, 3, 11];
+const CUDA: i32 = 2;
+const CUDA_PINNED: i32 = 3;
+const ROCM_PINNED: i32 = 11;
+const CUDA_MANAGED: i32 = 13;
+
+/// The `DLDevice` of `device`, if its memory can be lent.
+pub(super) fn device_code(device: Device) -> Option<(i32, i32)> {
+    match device {
+        Device::Cpu => Some((CPU, 0)),
+        Device::Cuda(index) => Some((CUDA, index as i32)),
+        _ => None,
+    }
+}
+
+/// The reverse, if such memory can be borrowed.
+pub(super) fn device(device_type: i32, device_id: i32) -> Option<Device> {
+    match device_type {
+        CPU | CUDA_PINNED | ROCM_PINNED => Some(Device::Cpu),
+        CUDA | CUDA_MANAGED => device_id.try_into().ok().map(Device::Cuda),
+        _ => None,
+    }
+}
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,8 +7,9 @@ use foldspar_core::{Access, Layout};
 
 use super::ffi::{self, DataType, Description};
 use super::{Abi, Capsule, loans};
+use crate::cuda::{self, lending};
 use crate::ops::named;
-use crate::{Blob, DType, Error, MAX_RANK, Result, Shape, Tensor};
+use crate::{Blob, DType, Device, Error, MAX_RANK, Result, Shape, Tensor};
 
 options! {
     /// The options of [`Tensor::from_dlpack_with`].
@@ -23,8 +24,10 @@ options! {
 impl Tensor {
     /// A tensor over the memory that `capsule` describes. If that is read-only, a write copies first.
     ///
+    /// The producer of CUDA memory must have made the [current stream](cuda::current_stream) wait for the values.
+    ///
     /// # Errors
-    /// If the memory is not the host's, foldspar lacks the element type, or the description is impossible. The
+    /// If the memory is not the host's or a CUDA device's, foldspar lacks the element type, or the description is impossible. The
     /// deleter runs then too.
     pub fn from_dlpack(capsule: Capsule) -> Result<Tensor> {
         Tensor::from_dlpack_with(capsule, ImportOptions::new())
@@ -71,6 +74,7 @@ impl Capsule {
 
 /// A description that has been checked: `len` elements from `lowest` hold all of `layout`.
 struct Elements {
+    device: Device,
     lowest: *mut u8,
     len: usize,
     layout: Layout,
@@ -79,19 +83,26 @@ struct Elements {
 
 impl Elements {
     fn of(description: &Description) -> Result<Elements> {
-        let Description { data, device_type, byte_offset, dtype: DataType { code, bits, lanes }, .. } =
-            *description;
-        if !ffi::HOST_DEVICES.contains(&device_type) {
-            let message = format!("the memory is on DLPack's device type {device_type}; move it to the CPU");
-            return Err(Error::device("", message));
-        }
+        let Description {
+            data,
+            device_type,
+            device_id,
+            byte_offset,
+            dtype: DataType { code, bits, lanes },
+            ..
+        } = *description;
+        let device = ffi::device(device_type, device_id).ok_or_else(|| {
+            let place = format!("DLPack's device type {device_type}, number {device_id}");
+            Error::device("", format!("the memory is on {place}; move it to the CPU or a CUDA device"))
+        })?;
+        cuda::gpu_of(device)?;
         let dtype = description.dtype.dtype().ok_or_else(|| {
             let got = format!("type code {code} with {bits} bits and {lanes} lanes");
             Error::dtype("", format!("got DLPack's {got}, which foldspar lacks; convert the tensor first"))
         })?;
         let layout = layout(description)?;
         if layout.shape.numel() == 0 {
-            return Ok(Elements { lowest: std::ptr::null_mut(), len: 0, layout, dtype });
+            return Ok(Elements { device, lowest: std::ptr::null_mut(), len: 0, layout, dtype });
         }
         let span = || {
             let ((low, high), size) = (layout.reach()?, dtype.element_size());
@@ -106,7 +117,7 @@ impl Elements {
             let place = format!("{byte_offset} bytes after {data:p}");
             Error::value("", format!("no memory holds shape {shape} with strides {strides:?} at {place}"))
         })?;
-        Ok(Elements { lowest, len, layout: Layout { offset, ..layout }, dtype })
+        Ok(Elements { device, lowest, len, layout: Layout { offset, ..layout }, dtype })
     }
 
     fn is_aligned(&self) -> bool {
@@ -118,9 +129,16 @@ impl Elements {
     }
 
     fn borrow(self, capsule: Capsule, read_only: bool) -> Result<Tensor> {
+        let tensor = self.wrap(capsule, read_only)?;
+        lending::claim(&tensor)?;
+        Ok(tensor)
+    }
+
+    fn wrap(self, capsule: Capsule, read_only: bool) -> Result<Tensor> {
         let size = self.dtype.element_size();
         if let Some(storage) = loans::holding(self.addresses())
             && self.len > 0
+            && storage.memory().device() == self.device
             && (storage.access() != Access::Exposed) == read_only
             && let before = self.lowest.addr() - storage.memory().as_ptr().addr()
             && before.is_multiple_of(size)
@@ -128,8 +146,13 @@ impl Elements {
             let offset = self.layout.offset + before / size;
             return Tensor::within(storage, Layout { offset, ..self.layout }, self.dtype);
         }
+        let (device, addresses) = (self.device, self.addresses());
+        let give_back = move || {
+            lending::before_return(device, addresses);
+            drop(capsule);
+        };
         // SAFETY: `Capsule::from_raw` was promised this of the elements, until the capsule is dropped.
-        let blob = unsafe { Blob::with_dtype(self.lowest, self.len, self.dtype, move || drop(capsule)) };
+        let blob = unsafe { Blob::on(device, self.lowest, self.len, self.dtype, Box::new(give_back)) };
         let storage = if read_only { blob.read_only() } else { blob }.into_storage()?;
         Tensor::within(storage, self.layout, self.dtype)
     }
@@ -142,7 +165,7 @@ impl Elements {
             strides: strides.iter().map(|stride| stride.saturating_mul(size as isize)).chain([1]).collect(),
             offset: offset * size,
         };
-        let bytes = Elements { lowest: self.lowest, len: self.len * size, layout, dtype: DType::U8 };
+        let bytes = Elements { len: self.len * size, layout, dtype: DType::U8, ..self };
         let copy = bytes.borrow(capsule, true)?.copy()?.contiguous()?;
         Tensor::within(Arc::clone(&copy.data.storage), Layout::contiguous(shape.clone()), self.dtype)
     }

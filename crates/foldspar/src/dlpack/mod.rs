@@ -17,6 +17,8 @@
 //!
 //! Memory that is lent or borrowed for writing follows the rules of a [`Blob`](crate::Blob): every tensor over it
 //! writes in place. It lives until its last user on either side is gone, on whichever thread that happens.
+//!
+//! It may be the host's or a CUDA device's. For the latter, [`ExportOptions::stream`] names the borrower's stream.
 
 mod export;
 mod ffi;

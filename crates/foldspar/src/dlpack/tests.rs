@@ -74,7 +74,7 @@ fn a_bad_capsule_is_refused_and_deleted_once() {
     #[rustfmt::skip]
     let cases: [(Change, ErrorKind, &str); 10] = [
         (|it| it.header.version = [2, 0], ErrorKind::Value, "DLPack 2.0"),
-        (|it| it.header.tensor.device_type = 2, ErrorKind::Device, "device type 2"),
+        (|it| it.header.tensor.device_type = 4, ErrorKind::Device, "device type 4"),
         (|it| it.header.tensor.dtype.code = 1, ErrorKind::DType, "code 1 with 32 bits"),
         (|it| it.header.tensor.dtype.lanes = 4, ErrorKind::DType, "4 lanes"),
         (|it| it.header.tensor.ndim = -1, ErrorKind::Shape, "-1 sizes"),

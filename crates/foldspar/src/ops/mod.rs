@@ -85,6 +85,7 @@ pub use sort::*;
 pub use special::*;
 pub use statistics::*;
 pub use unique::*;
+pub use write::CopyOptions;
 
 /// [`named`] for a composite that gives one tensor, whose printed `grad_fn` then carries `name` too.
 #[inline]

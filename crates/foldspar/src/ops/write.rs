@@ -6,15 +6,31 @@ use foldspar_core::op::{Map, Op};
 use super::Typing;
 use crate::dispatch::{dispatch, update};
 use crate::tensor::Arg;
-use crate::{Operand, Result, Scalar, Shape, Tensor};
+use crate::{Operand, Result, Scalar, Shape, Tensor, cuda};
+
+options! {
+    /// The options of [`Tensor::copy_with_`].
+    pub struct CopyOptions {
+        /// Lets a copy between a CUDA device and pinned memory return before it has ended. Later uses wait for it.
+        non_blocking: bool = false,
+    }
+}
 
 impl Tensor {
     /// Overwrites this tensor with `source`, broadcast to its shape and cast to its type. It may be on another device.
     pub fn copy_(&mut self, source: impl Operand) -> Result<()> {
+        self.copy_with_(source, CopyOptions::new())
+    }
+
+    /// [`Tensor::copy_`], with options.
+    pub fn copy_with_(&mut self, source: impl Operand, options: CopyOptions) -> Result<()> {
         match source.arg()? {
-            Arg::Tensor(far) if far.device() != self.device() => {
-                self.overwrite("copy_", &super::named("copy_", || far.to(&*self))?)
-            }
+            Arg::Tensor(far) if far.device() != self.device() => super::named("copy_", || {
+                if cuda::copy::overwrite(self, far, options.non_blocking)? {
+                    return Ok(());
+                }
+                self.overwrite("copy_", &far.to(&*self)?)
+            }),
             _ => self.overwrite("copy_", &source),
         }
     }

@@ -35,6 +35,7 @@ pub use plateau::{PlateauOptions, ReduceLrOnPlateau};
 pub use rms_prop::{RmsProp, RmsPropOptions};
 pub use schedule::{OneCycleOptions, Schedule};
 pub use sgd::{Sgd, SgdOptions};
+pub(crate) use trainer::summed_rows;
 use trainer::{HasTrainer, Method, Trainer, Update, at_least_zero, decayed};
 
 use crate::Result;

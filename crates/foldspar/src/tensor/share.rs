@@ -65,12 +65,27 @@ impl Blob {
         dtype: DType,
         deleter: impl FnOnce() + Send + 'static,
     ) -> Blob {
+        // SAFETY: the caller's promise.
+        unsafe { Blob::on(Device::Cpu, pointer, len, dtype, Box::new(deleter)) }
+    }
+
+    /// [`Blob::with_dtype`] for the memory of any device.
+    ///
+    /// # Safety
+    /// That of [`Blob::new`].
+    pub(crate) unsafe fn on(
+        device: Device,
+        pointer: *mut u8,
+        len: usize,
+        dtype: DType,
+        deleter: Box<dyn FnOnce() + Send>,
+    ) -> Blob {
         let bytes =
             len.checked_mul(dtype.element_size()).filter(|&bytes| (1..=isize::MAX as usize).contains(&bytes));
         let nowhere = NonNull::without_provenance(const { NonZeroUsize::new(ALIGNMENT).unwrap() });
         let (pointer, bytes) = NonNull::new(pointer).zip(bytes).unwrap_or((nowhere, 0));
         // SAFETY: the caller's promise.
-        let memory = unsafe { Memory::foreign(Device::Cpu, pointer, bytes, Box::new(deleter)) };
+        let memory = unsafe { Memory::foreign(device, pointer, bytes, deleter) };
         Blob { memory, len, dtype, access: Access::Exposed }
     }
 

@@ -60,8 +60,8 @@ impl Base {
     /// Touches only the elements of the view, if nothing is recorded and no other tensor could tell. False if not.
     fn write_in_place(&mut self, steps: &[Arc<Step>], values: &Tensor) -> Result<bool> {
         let is_ours = self.tensor.data.storage.access() == Access::Private && self.tensor.is_sole_user();
-        // A whole base that is ours simply becomes `values`.
-        let is_open = self.tensor.is_exposed() || is_ours && !steps.is_empty();
+        // A whole base that is ours simply becomes `values`, unless it would then not be pinned.
+        let is_open = self.tensor.is_exposed() || is_ours && (!steps.is_empty() || self.tensor.is_pinned());
         if !is_open || is_tracing() || is_recorded(&[&self.tensor, values]) {
             return Ok(false);
         }

@@ -1,0 +1,106 @@
+//! Matches messages with the calls that receive them.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::FxHashMap;
+
+use crate::autograd::lock;
+use crate::{Error, Result, Tensor};
+
+/// Where the outcome of one transfer is left: the tensor that came, or nothing for a send.
+#[derive(Default)]
+pub(super) struct Ticket {
+    outcome: Mutex<Option<Result<Option<Tensor>>>>,
+    /// Contiguous host memory that the receiver offers. A transport that fills it takes it from here.
+    pub landing: Mutex<Option<Tensor>>,
+}
+
+impl Ticket {
+    pub fn finish(&self, outcome: Result<Option<Tensor>>) {
+        *lock(&self.outcome) = Some(outcome);
+    }
+
+    pub fn is_finished(&self) -> bool {
+        lock(&self.outcome).is_some()
+    }
+
+    pub fn take(&self) -> Option<Result<Option<Tensor>>> {
+        lock(&self.outcome).take()
+    }
+}
+
+/// A sender's rank, and a tag.
+pub(super) type Key = (usize, u64);
+
+/// Tickets, oldest first. A key with none is removed, so that tags used once cost nothing.
+#[derive(Default)]
+struct Lines(FxHashMap<Key, VecDeque<Arc<Ticket>>>);
+
+impl Lines {
+    fn line(&mut self, key: Key) -> &mut VecDeque<Arc<Ticket>> {
+        self.0.entry(key).or_default()
+    }
+
+    /// The oldest ticket of which `is_wanted` holds.
+    fn remove(&mut self, key: Key, is_wanted: impl FnMut(&Arc<Ticket>) -> bool) -> Option<Arc<Ticket>> {
+        let line = self.0.get_mut(&key)?;
+        let ticket = line.remove(line.iter().position(is_wanted)?);
+        if line.is_empty() {
+            self.0.remove(&key);
+        }
+        ticket
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Inbox {
+    /// Calls with no message yet.
+    waiting: Lines,
+    /// Messages with no call yet.
+    arrived: Lines,
+    lost: FxHashMap<usize, Error>,
+}
+
+impl Inbox {
+    /// The ticket for a message that has begun to arrive.
+    pub fn arrive(&mut self, key: Key) -> Arc<Ticket> {
+        self.waiting.remove(key, |_| true).unwrap_or_else(|| {
+            let ticket = Arc::<Ticket>::default();
+            self.arrived.line(key).push_back(ticket.clone());
+            ticket
+        })
+    }
+
+    /// The ticket for a call that wants a message, and whether it holds `landing`.
+    pub fn expect(&mut self, key: Key, landing: Option<Tensor>) -> Result<(Arc<Ticket>, bool)> {
+        if let Some(ticket) = self.arrived.remove(key, |_| true) {
+            return Ok((ticket, false));
+        }
+        self.check(key.0)?;
+        let has_landing = landing.is_some();
+        let ticket = Arc::new(Ticket { landing: landing.into(), ..Ticket::default() });
+        self.waiting.line(key).push_back(ticket.clone());
+        Ok((ticket, has_landing))
+    }
+
+    /// Ends a call's claim. If a message has been matched with it, that is kept for the next call or else dropped.
+    pub fn withdraw(&mut self, key: Key, ticket: &Arc<Ticket>, keep: bool) {
+        if self.waiting.remove(key, |other| Arc::ptr_eq(other, ticket)).is_none() && keep {
+            self.arrived.line(key).push_front(ticket.clone());
+        }
+    }
+
+    /// Says that nothing more will come from `peer`, which `what`.
+    pub fn lose(&mut self, peer: usize, what: &str) {
+        let error = self.lost.entry(peer).or_insert_with(|| Error::io("", format!("rank {peer} {what}")));
+        for (_, line) in self.waiting.0.extract_if(|&(sender, _), _| sender == peer) {
+            line.iter().for_each(|ticket| ticket.finish(Err(error.clone())));
+        }
+    }
+
+    /// An error if `peer` is lost.
+    pub fn check(&self, peer: usize) -> Result<()> {
+        self.lost.get(&peer).cloned().map_or(Ok(()), Err)
+    }
+}
