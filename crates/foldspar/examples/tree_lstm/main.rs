@@ -2,6 +2,7 @@
 
 mod listops;
 mod model;
+mod parallel;
 mod sst;
 mod tree;
 
@@ -20,6 +21,7 @@ use foldspar::optim::Adagrad;
 use foldspar::prelude::*;
 use indicatif::{ProgressBar, ProgressStyle};
 use model::{Encoder, TreeLstm};
+use parallel::Ranks;
 use tree::{Corpus, Tree};
 
 const LEARNING_RATE: f64 = 0.05;
@@ -35,7 +37,7 @@ struct Flags {
     /// Train on the first N trees only [default: all of the treebank, or 4000 generated]
     #[arg(long, value_name = "N")]
     trees: Option<NonZeroUsize>,
-    /// Trees per step
+    /// Trees per step, for each rank under mpirun
     #[arg(long, value_name = "B", default_value = "25")]
     batch: NonZeroUsize,
     /// Passes over the trees [default: 1 for the treebank, 4 for generated trees]
@@ -83,7 +85,11 @@ fn run(flags: &Flags) -> Result<(), Box<dyn Error>> {
         None => listops::generate(trees.unwrap_or(LISTOPS_TREES), flags.seed)?,
     };
     corpus.train.truncate(trees.unwrap_or(usize::MAX));
-    let Results { trees_per_second, loss, dev_root_accuracy } = train(&corpus, flags)?;
+    let ranks = Ranks::launched()?;
+    let Results { trees_per_second, loss, dev_root_accuracy } = train(&corpus, flags, &ranks)?;
+    if !ranks.is_first() {
+        return Ok(());
+    }
     let summary = if flags.json {
         let peak_tensor_bytes = foldspar::memory::max_allocated(flags.device);
         serde_json::json!({
@@ -99,13 +105,14 @@ fn run(flags: &Flags) -> Result<(), Box<dyn Error>> {
     Ok(writeln!(std::io::stdout(), "{summary}")?)
 }
 
-fn train(corpus: &Corpus, flags: &Flags) -> Result<Results, Box<dyn Error>> {
+fn train(corpus: &Corpus, flags: &Flags, ranks: &Ranks) -> Result<Results, Box<dyn Error>> {
     foldspar::manual_seed(flags.seed);
     let model = TreeLstm::new(corpus.words, corpus.classes)?;
     model.convert(flags.device.into())?;
     let encoder = model.encoder();
-    let mut optimizer = Adagrad::new(model.parameters(), LEARNING_RATE)?;
-    let batcher = Batcher::new(&corpus.train, flags.batch.get())?;
+    let params = model.parameters();
+    let mut optimizer = Adagrad::new(params.clone(), LEARNING_RATE)?;
+    let batcher = Batcher::new(&corpus.train, flags.batch.get().saturating_mul(ranks.count()))?;
     let nodes: usize = corpus.train.iter().map(|tree| tree.nodes.len()).sum();
     let epochs = flags.epochs.map_or(if flags.sst.is_some() { 1 } else { 4 }, usize::from);
     let style = ProgressStyle::with_template("{prefix} {wide_bar} {pos}/{len} trees, {eta} left")?;
@@ -117,20 +124,27 @@ fn train(corpus: &Corpus, flags: &Flags) -> Result<Results, Box<dyn Error>> {
             ProgressBar::new(corpus.train.len() as u64).with_style(style.clone()).with_prefix(title.clone());
         let (start, mut total) = (Instant::now(), 0.0);
         for batch in batcher.epoch()? {
-            let batch_loss = with_grad_enabled(!flags.infer, || summed_loss(&encoder, &batch))?;
+            let share = ranks.share(&batch);
+            let own_loss = (!share.is_empty())
+                .then(|| with_grad_enabled(!flags.infer, || summed_loss(&encoder, &share)))
+                .transpose()?;
             if !flags.infer {
                 optimizer.zero_grad();
-                batch_loss.backward()?;
+                own_loss.iter().try_for_each(Tensor::backward)?;
+                ranks.sum_gradients(&params)?;
                 optimizer.step()?;
             }
-            total += batch_loss.item::<f64>()?;
+            total += own_loss.map_or(Ok(0.0), |loss| loss.item::<f64>())?;
             bar.inc(batch.len() as u64);
         }
+        let total = ranks.sum(total)?;
         elapsed += start.elapsed();
         bar.finish_and_clear();
         (loss, dev_root_accuracy) =
             (total / nodes as f64, root_accuracy(&encoder, &corpus.dev, flags.batch.get())?);
-        eprintln!("{title}: loss {loss:.4}, dev root accuracy {dev_root_accuracy:.3}");
+        if ranks.is_first() {
+            eprintln!("{title}: loss {loss:.4}, dev root accuracy {dev_root_accuracy:.3}");
+        }
     }
     Ok(Results {
         trees_per_second: (epochs * corpus.train.len()) as f64 / elapsed.as_secs_f64(),
@@ -168,7 +182,8 @@ mod tests {
     fn training_learns_and_repeats_with_its_seed() -> Result<(), Box<dyn Error>> {
         let mut corpus = listops::generate(150, 0)?;
         corpus.dev.truncate(100);
-        let results = |flags: &str| train(&corpus, &Flags::parse_from(flags.split(' ')));
+        let ranks = Ranks::launched()?;
+        let results = |flags: &str| train(&corpus, &Flags::parse_from(flags.split(' ')), &ranks);
         let (untrained, trained) =
             (results("tree_lstm --epochs 1 --infer")?, results("tree_lstm --epochs 2")?);
         assert!(trained.loss < 0.6 * untrained.loss, "{} after {}", trained.loss, untrained.loss);
