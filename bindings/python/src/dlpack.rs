@@ -4,20 +4,22 @@ use std::ffi::CStr;
 use std::ptr::NonNull;
 
 use foldspar::dlpack::{Abi, Capsule, ExportOptions, ImportOptions};
-use foldspar::{Device, bindings};
+use foldspar::{Device, bindings, cuda};
 use pyo3::exceptions::{PyBufferError, PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 
+use crate::cuda::foreign_stream;
 use crate::run::{compute, exception};
 use crate::tensor::Tensor;
 
 const CPU: (i32, i32) = (1, 0);
+const CUDA: i32 = 2;
 
 /// DLPack's type and number for `device`.
 fn described(device: Device) -> (i32, i32) {
     match device {
-        Device::Cuda(index) => (2, index as i32),
+        Device::Cuda(index) => (CUDA, index as i32),
         // `kDLWebGPU`
         Device::Gpu(index) => (15, index as i32),
         _ => CPU,
@@ -119,22 +121,46 @@ impl Tensor {
         tensor.to_dlpack_with(options.read_only(true))
     }
 
-    /// Whether the borrower gets a copy, as its `dl_device` and `copy` decide for a tensor on this device.
-    fn must_copy(&self, wanted: Option<(i32, i32)>, copy: Option<bool>) -> PyResult<Option<bool>> {
-        let device = self.handle.device();
-        let cause = match (wanted, copy) {
-            (None | Some(CPU), _) if device.is_cpu() => return Ok(copy),
-            (Some(CPU), None | Some(true)) => return Ok(Some(true)),
-            (Some(CPU), Some(false)) => format!("the tensor is on {device}; allow a copy"),
-            (Some(other), _) if other != described(device) => {
-                format!("got device {other:?}; the CPU is {CPU:?}")
+    /// The device that the borrower asks for by `dl_device`, if it can have the tensor there.
+    fn lent_on(&self, wanted: Option<(i32, i32)>, copy: Option<bool>) -> PyResult<Device> {
+        let own = self.handle.device();
+        let device = match wanted {
+            Some(CPU) => Some(Device::Cpu),
+            Some((CUDA, index)) => {
+                usize::try_from(index).ok().filter(|&index| index < cuda::device_count()).map(Device::Cuda)
             }
-            _ => {
-                format!("no other library can address memory on {device}; copy the tensor with `cpu()` first")
+            Some(other) if other != described(own) => None,
+            _ => Some(own),
+        };
+        let cause = match device {
+            None => format!("got device {:?}, which is absent; the CPU is {CPU:?}", wanted.unwrap_or(CPU)),
+            Some(Device::Gpu(_)) => {
+                format!("no other library can address memory on {own}; copy the tensor with `cpu()` first")
             }
+            Some(device) if device != own && copy == Some(false) => {
+                format!("the tensor is on {own}; allow a copy")
+            }
+            Some(device) => return Ok(device),
         };
         Err(PyBufferError::new_err(format!("__dlpack__: {cause}")))
     }
+}
+
+/// The stream that must wait for a tensor on `device`, by the protocol's number for it. `None` is the default one.
+fn waiting_stream(device: Device, stream: Option<i64>) -> PyResult<Option<cuda::Stream>> {
+    let stream = match (device, stream) {
+        (_, None) | (Device::Cpu, Some(-1)) => return Ok(None),
+        // The borrower wants no wait, and a stream never has to wait for itself.
+        (Device::Cuda(index), Some(-1)) => cuda::current_stream(index),
+        // SAFETY: by the protocol it is a stream of that device, and it is used only within this call.
+        (Device::Cuda(index), Some(handle @ 1..)) => unsafe { foreign_stream(index, handle as usize) },
+        (_, Some(other)) => {
+            let rule =
+                if device.is_cpu() { "the CPU takes None" } else { "CUDA takes None, -1, 1, 2 or a handle" };
+            return Err(PyValueError::new_err(format!("__dlpack__: got stream {other}; {rule}")));
+        }
+    };
+    stream.map(Some).map_err(exception)
 }
 
 #[pymethods]
@@ -148,16 +174,13 @@ impl Tensor {
         dl_device: Option<(i32, i32)>,
         copy: Option<bool>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let copy = self.must_copy(dl_device, copy)?;
-        if let Some(stream) = stream.filter(|&stream| stream != -1) {
-            return Err(PyValueError::new_err(format!(
-                "__dlpack__: got stream {stream}; the CPU takes None"
-            )));
-        }
+        let device = self.lent_on(dl_device, copy)?;
+        let copy = if device == self.handle.device() { copy } else { Some(true) };
         check_detached(self.now()?)?;
         let abi = if max_version.is_some_and(|(major, _)| major >= 1) { Abi::Versioned } else { Abi::Legacy };
-        let options = ExportOptions::new().abi(abi);
-        let copied = || self.handle.get()?.to_cpu()?.to_dlpack_with(options.clone().copy(true));
+        let mut options = ExportOptions::new().abi(abi);
+        options.stream = waiting_stream(device, stream)?;
+        let copied = || self.handle.get()?.to(device)?.to_dlpack_with(options.clone().copy(true));
         let capsule = compute(py, || match copy {
             Some(true) => copied(),
             Some(false) => self.share(options.clone()),

@@ -4,6 +4,8 @@
 mod arguments;
 mod autograd;
 mod builtin;
+mod comm;
+mod cuda;
 mod device;
 mod dlpack;
 mod fold;
@@ -27,6 +29,11 @@ mod _native {
     use crate::{
         autograd::{attach_function, gradients, is_grad_enabled, set_grad_enabled},
         builtin::{function, method},
+        comm::{Member, Transfer},
+        cuda::{
+            Event, RawStream, cuda_device_count, cuda_device_name, cuda_devices_in_use, cuda_stats,
+            set_pytorch_thrower,
+        },
         device::{device_names, find_device, synchronize},
         dlpack::borrow,
         fold::{Calls, Node, Run, gather_rows},

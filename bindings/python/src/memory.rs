@@ -17,11 +17,16 @@ pub struct Figures {
     allocations: u64,
 }
 
+impl From<Stats> for Figures {
+    fn from(stats: Stats) -> Figures {
+        let Stats { allocated, max_allocated, reserved, max_reserved, limit, allocations, .. } = stats;
+        Figures { allocated, max_allocated, reserved, max_reserved, limit, allocations }
+    }
+}
+
 #[pyfunction]
 pub fn memory_stats(device: Present) -> Figures {
-    let Stats { allocated, max_allocated, reserved, max_reserved, limit, allocations, .. } =
-        memory::stats(device.0);
-    Figures { allocated, max_allocated, reserved, max_reserved, limit, allocations }
+    memory::stats(device.0).into()
 }
 
 #[pyfunction]

@@ -158,7 +158,7 @@ impl Operator {
         let (mut keywords, mut finishing) = (SmallVec::<[_; 4]>::new(), None);
         for (keyword, object) in &pairs {
             match keyword.cast::<PyString>()?.to_str()? {
-                "out" | "requires_grad" if self.style != Style::Aten => {
+                "out" | "requires_grad" | "pin_memory" if self.style != Style::Aten => {
                     finishing.get_or_insert_with(|| PyDict::new(py)).set_item(keyword, object)?;
                 }
                 keyword => keywords.push((keyword, object)),

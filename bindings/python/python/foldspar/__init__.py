@@ -15,6 +15,8 @@ from math import pi as pi
 from . import _methods as _methods
 from . import _native
 from . import autograd as autograd
+from . import comm as comm
+from . import cuda as cuda
 from . import fold as fold
 from . import memory as memory
 from . import nn as nn

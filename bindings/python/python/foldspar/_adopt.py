@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 from . import _types
 from ._devices import find_device
-from ._exchange import Framework, convert, framework_of, from_dlpack
+from ._exchange import Framework, can_address, convert, framework_of, from_dlpack
 from ._native import Tensor
 
 T = TypeVar("T")
@@ -28,12 +28,12 @@ def _framework(name: str, x: object) -> Framework:
 def move(x: T, device: _types.Place | Any) -> T:
     """A copy of the tensor `x`, of the same library, on `device` and in foldspar's memory. Gradients pass.
 
-    Only foldspar's own tensors can be on a "gpu" device, since no other library can address its memory.
+    Only foldspar's own tensors can be on a "gpu" device, and NumPy's cannot be on a "cuda" one.
     """
     framework, place = _framework("move", x), find_device(device)
     if isinstance(x, Tensor):
         return cast(T, x.to(place, copy=True))
-    if place.type == "gpu":
+    if not can_address(framework, place):
         cure = f"`foldspar.tensor(x, device='{place}')` makes a foldspar tensor there"
         raise RuntimeError(f"move: {framework} cannot address memory on {place}; {cure}")
     if framework == "torch":
@@ -55,15 +55,13 @@ def adopt(x: T) -> T:
     """
     if framework_of(x) != "torch":
         _framework("adopt", x)
-        return move(x, x.device if isinstance(x, Tensor) else "cpu")
+        return move(x, x.device if isinstance(x, Tensor) else from_dlpack(x).device)
     import torch
 
     from . import _borrowers
 
     if not isinstance(x, torch.nn.Module | torch.Tensor):
         raise TypeError(f"adopt: got {type(x).__name__}; it takes a tensor or a module")
-    if not hasattr(torch.UntypedStorage, "_swap_data_ptr_"):
-        raise RuntimeError(f"adopt: PyTorch {torch.__version__} cannot re-home a storage; use `move`")
     tensors = [*x.parameters(), *x.buffers()] if isinstance(x, torch.nn.Module) else [x]
     for tensor in tensors:
         _check(tensor)
@@ -71,7 +69,8 @@ def adopt(x: T) -> T:
     for storage, known in _borrowers.users(tensors).items():
         if storage.nbytes() and getattr(storage, _ADDRESS, None) != storage.data_ptr():
             kept += storage.nbytes() * _borrowers.swap(storage, _copy(storage), known)
-            setattr(storage, _ADDRESS, storage.data_ptr())
+            adopted = next(iter(known.values())).untyped_storage()
+            setattr(adopted, _ADDRESS, adopted.data_ptr())
     if kept >= _WORTH_A_SWEEP:
         _borrowers.sweep()
     return x
@@ -80,9 +79,10 @@ def adopt(x: T) -> T:
 def _check(tensor: Any) -> None:
     import torch
 
-    if tensor.layout != torch.strided or not tensor.is_cpu:
-        raise RuntimeError(f"adopt: got a {tensor.layout} tensor on {tensor.device}; it takes dense CPU ones")
-    if tensor.is_shared():
+    if tensor.layout != torch.strided or not (tensor.is_cpu or tensor.is_cuda):
+        got = f"a {tensor.layout} tensor on {tensor.device}"
+        raise RuntimeError(f"adopt: got {got}; it takes dense CPU and CUDA ones")
+    if tensor.is_cpu and tensor.is_shared():
         raise RuntimeError("adopt: a tensor is in memory that other processes share; clone it first")
 
 
@@ -90,5 +90,5 @@ def _copy(storage: Any) -> Any:
     """A storage with the same bytes, in foldspar's memory."""
     import torch
 
-    content = torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
+    content = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
     return convert(from_dlpack(content, copy=True), "torch").untyped_storage()

@@ -39,19 +39,43 @@ def swap(storage: UntypedStorage, other: UntypedStorage, known: dict[int, Tensor
     """Gives `storage`, which `known` use, the bytes of `other`. True if its earlier ones have to be kept."""
     # `numpy()` leaves a storage fixed.
     identities = None if storage.resizable() else set(known)
-    storage._swap_data_ptr_(other)
+    if hasattr(storage, "_swap_data_ptr_"):
+        storage._swap_data_ptr_(other)
+    else:
+        known = _repoint(storage, other, known)
+        storage, other = other, storage
     if is_kept := not _is_unlent(storage, known):
         _earlier[storage] = other, identities
     return is_kept
+
+
+def _repoint(storage: UntypedStorage, other: UntypedStorage, known: dict[int, Tensor]) -> dict[int, Tensor]:
+    """Points each tensor that uses `storage` at `other`, in a PyTorch that cannot swap their bytes."""
+    if holders(storage) > len(known):
+        known = _all_users().get(storage, {}) | known
+    if holders(storage) > len(known):
+        cause = f"PyTorch {torch.__version__} cannot re-home a storage that a graph or a subclass uses"
+        raise RuntimeError(f"adopt: {cause}; drop those, or use `move`")
+    for x in known.values():
+        moved = torch.empty(0, dtype=x.dtype, device=x.device)
+        moved.set_(other, x.storage_offset(), x.shape, x.stride())
+        torch._C._set_conj(moved, x.is_conj())
+        torch._C._set_neg(moved, x.is_neg())
+        x.data = moved
+    return known
+
+
+def _all_users() -> dict[UntypedStorage, dict[int, Tensor]]:
+    classes = Tensor, torch.nn.Parameter
+    found: list[Any] = [x for x in gc.get_referrers(*classes) if type(x) in classes]
+    return users(found)
 
 
 def sweep() -> None:
     """Searches for the tensors that use each storage, and frees the earlier bytes that have no borrower."""
     if not _earlier:
         return
-    classes = Tensor, torch.nn.Parameter
-    found: list[Any] = [x for x in gc.get_referrers(*classes) if type(x) in classes]
-    for storage, known in users(found).items():
+    for storage, known in _all_users().items():
         _, identities = _earlier.get(storage, (None, set()))
         if (identities is None or known.keys() <= identities) and _is_unlent(storage, known):
             del _earlier[storage]

@@ -82,7 +82,7 @@ IntTensor, LongTensor = TensorType(_types.int32), TensorType(_types.int64)
 HalfTensor, FloatTensor, DoubleTensor = map(TensorType, (_types.half, _types.float, _types.double))
 
 
-def finish(result: Any, out: Any = None, requires_grad: bool = False) -> Any:
+def finish(result: Any, out: Any = None, requires_grad: bool = False, pin_memory: bool | None = False) -> Any:
     """Applies the keywords that PyTorch's functions take beyond their schemas."""
     if isinstance(result, tuple) and out is not None:
         parts = [finish(part, target) for part, target in zip(result, out, strict=True)]
@@ -93,4 +93,6 @@ def finish(result: Any, out: Any = None, requires_grad: bool = False) -> Any:
         if result.requires_grad:
             raise RuntimeError("out: an input requires a gradient; use the result itself, or `no_grad`")
         result = aten.clone.out(result, out=out)
+    elif pin_memory:
+        result = result.pin_memory()
     return result.requires_grad_() if requires_grad else result

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import functools
+import importlib
+import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, Literal, cast
 
 from . import _types
-from ._devices import find_device
-from ._native import Tensor, borrow
+from ._devices import find_device, synchronize
+from ._native import RawStream, Tensor, borrow
 
 Framework = Literal["foldspar", "numpy", "torch", "jax", "tensorflow"]
 
@@ -22,6 +25,8 @@ _PACKAGES: dict[str, Framework] = {
 }
 # TensorFlow's kernels end the process on less.
 _ALIGNMENT = 64
+# DLPack's device types: the CPU, and CUDA's own and managed memory.
+_CPU, _CUDA = 1, (2, 13)
 
 
 def framework_of(x: object) -> Framework | None:
@@ -57,7 +62,7 @@ def _placed(x: Tensor, device: _types.Place | None, copy: bool | None) -> Tensor
 
 
 def _borrowed(x: Any, from_anywhere: bool, copy: bool | None) -> Tensor:
-    """`x` in foldspar. If `from_anywhere`, its owner is asked to bring it to the CPU."""
+    """`x` in foldspar. If `from_anywhere`, its owner fetches it from a device that foldspar lacks."""
     if not hasattr(x, "__dlpack__"):
         return borrow(x, False, copy)
     framework = framework_of(x)
@@ -66,14 +71,33 @@ def _borrowed(x: Any, from_anywhere: bool, copy: bool | None) -> Tensor:
         if copy is False:
             raise BufferError("from_dlpack: the tensor is a negated view; allow a copy")
         x = x.resolve_neg()
-    if from_anywhere and x.__dlpack_device__()[0] != 1:
-        capsule = x.__dlpack__(max_version=(1, 0), dl_device=(1, 0), copy=copy)
+    # PyTorch takes microseconds to answer the protocol's question.
+    is_on_cpu = (framework == "torch" and x.is_cpu) or not hasattr(x, "__dlpack_device__")
+    kind, index = (_CPU, 0) if is_on_cpu else x.__dlpack_device__()
+    if kind in _CUDA:
+        capsule = _cuda_capsule(x, framework, index)
+    elif kind != _CPU and from_anywhere:
+        capsule = x.__dlpack__(max_version=(1, 0), dl_device=(_CPU, 0), copy=copy)
     else:
-        try:
-            capsule = x.__dlpack__(max_version=(1, 0))
-        except TypeError:
-            capsule = x.__dlpack__()
+        capsule = _capsule(x)
     return borrow(capsule, framework in ("jax", "tensorflow"), copy)
+
+
+def _capsule(x: Any, **options: int) -> object:
+    try:
+        return x.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:
+        return x.__dlpack__(**options)
+
+
+def _cuda_capsule(x: Any, framework: Framework | None, index: int) -> object:
+    """The memory of `x`, whose owner has made foldspar's current stream wait for the values."""
+    if framework == "tensorflow":
+        # It takes no stream, and waits on the host instead.
+        return _capsule(x)
+    # PyTorch lends only from its current device.
+    with sys.modules["torch"].cuda.device(index) if framework == "torch" else nullcontext():
+        return _capsule(x, stream=RawStream.current(index).handle())
 
 
 def _is_dense(x: Tensor) -> bool:
@@ -103,7 +127,23 @@ def _to_jax(x: Tensor) -> Any:
 def _to_tensorflow(x: Tensor) -> Any:
     import tensorflow
 
-    return tensorflow.experimental.dlpack.from_dlpack(x.__dlpack__())
+    capsule = x.__dlpack__()
+    if x.is_cuda:
+        # It names no stream of its own that could wait.
+        synchronize(x.device)
+    return tensorflow.experimental.dlpack.from_dlpack(capsule)
+
+
+def can_address(framework: Framework, device: _types.device) -> bool:
+    """Whether `framework`, as it is installed, can use memory on `device`."""
+    if framework == "foldspar" or device.type == "cpu":
+        return True
+    if framework == "numpy" or device.type != "cuda":
+        return False
+    library = importlib.import_module(framework)
+    if framework == "tensorflow":
+        return bool(library.config.get_visible_devices("GPU"))
+    return library.default_backend() == "gpu" if framework == "jax" else library.backends.cuda.is_built()
 
 
 # How to lend to each library, what it demands of the memory, and the test of that.
@@ -128,16 +168,20 @@ _BORROWERS: dict[str, tuple[Callable[[Tensor], Any], str, Callable[[Tensor], boo
 }
 
 
+def check_framework(name: str, framework: Framework) -> None:
+    if framework not in _BORROWERS:
+        raise ValueError(f"{name}: got {framework!r}; it must be one of {', '.join(_BORROWERS)}")
+
+
 def convert(x: Any, framework: Framework, *, copy: bool | None = None) -> Any:
     """Any library's tensor `x` as a tensor of `framework`.
 
     It is in the same memory unless `framework` cannot use that. `copy` says whether to copy always or never.
     """
-    if framework not in _BORROWERS:
-        raise ValueError(f"convert: got {framework!r}; it must be one of {', '.join(_BORROWERS)}")
+    check_framework("convert", framework)
     lend, demand, fits = _BORROWERS[framework]
     tensor = x if isinstance(x, Tensor) else from_dlpack(x, copy=None if copy else copy)
-    if tensor.is_gpu and framework != "foldspar":
+    if not can_address(framework, tensor.device):
         if copy is False:
             raise BufferError(f"convert: {framework} cannot address memory on {tensor.device}; allow a copy")
         tensor, copy = tensor.cpu(), None

@@ -197,6 +197,20 @@ def cpu(self: Tensor, memory_format: _types.memory_format = _types.preserve_form
 
 
 @method
+def cuda(self: Tensor, device: _types.Place | int | None = None, non_blocking: bool = False) -> Tensor:
+    place = device if _types.is_place(device) else f"cuda:{device or 0}"
+    return _to(self, device=place, non_blocking=non_blocking)
+
+
+@method
+def share_memory_(self: Tensor) -> Tensor:
+    """Moves this tensor, but not its earlier views, to memory that a local group sends with no copy."""
+    if not self.is_shared():
+        self.data = self._shared()
+    return self
+
+
+@method
 def new_tensor(self: Tensor, data: Any, *, dtype: _types.dtype | None = None, **options: Any) -> Tensor:
     options.setdefault("device", self.device)
     return _creation.tensor(data, dtype=dtype or self.dtype, **options)

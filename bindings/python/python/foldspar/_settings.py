@@ -7,7 +7,6 @@ from . import _native, _types
 from ._native import get_num_threads
 
 __all__ = [
-    "cuda",
     "get_default_dtype",
     "get_num_threads",
     "manual_seed",
@@ -22,14 +21,6 @@ _PROFILES = {
     "full": _DEFAULT | {"threshold": 2**63},
 }
 _printing: dict[str, Any] = dict(_DEFAULT)
-
-
-class cuda:
-    """Lets a program that asks for a GPU choose the CPU."""
-
-    @staticmethod
-    def is_available() -> bool:
-        return False
 
 
 def get_default_dtype() -> _types.dtype:

@@ -844,6 +844,7 @@ class Methods:
     def cfloat(self) -> _Tensor: ...
     def char(self) -> _Tensor: ...
     cpu = _methods.cpu
+    cuda = _methods.cuda
     detach_ = _methods.detach_
     def double(self) -> _Tensor: ...
     element_size = _methods.element_size
@@ -863,6 +864,7 @@ class Methods:
     numpy = _methods.numpy
     requires_grad_ = _methods.requires_grad_
     retain_grad = _methods.retain_grad
+    share_memory_ = _methods.share_memory_
     def short(self) -> _Tensor: ...
     storage_offset = _methods.storage_offset
     to = _methods.to
