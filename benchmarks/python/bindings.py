@@ -6,7 +6,6 @@ import argparse
 import functools
 import importlib
 import json
-import os
 import resource
 import statistics
 import subprocess
@@ -148,11 +147,7 @@ def main() -> None:
         parser.error(f"there is no part {', '.join(unknown)}")
     if "fold" in names and not (common.DATA / "sst" / "train.txt").exists():
         sys.exit(f"{common.DATA} holds no sst/train.txt; set FOLDSPAR_DATA to a folder with the treebank")
-    package = os.fspath(common.BENCHMARKS.parent / "bindings" / "python")
-    subprocess.run(
-        [sys.executable, "-m", "pip", "install", "--quiet", "--force-reinstall", package], check=True
-    )
-    importlib.invalidate_caches()
+    common.install_package()
     print(f"The Python package on {common.processor()}\n")
     for name in names:
         parts[name]()

@@ -6,12 +6,14 @@ at each of `THREADS`, and prints a table of ratios and whether the goal is met.
 
 from __future__ import annotations
 
+import importlib
 import json
 import os
 import platform
 import signal
 import statistics
 import subprocess
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,13 +29,22 @@ TUNED_GLIBC = (
 )
 
 
-def build(name: str, peers: bool = False) -> Path:
-    """Builds `src/bin/NAME.rs` for release, with the Rust peers if asked, and returns the executable."""
+def build(name: str, features: str = "") -> Path:
+    """Builds `src/bin/NAME.rs` for release, with those Cargo features, and returns the executable."""
     command = ["cargo", "build", "--release", "--bin", name, "--message-format=json-render-diagnostics"]
-    command += ["--features=peers"] if peers else []
+    command += [f"--features={features}"]
     output = subprocess.run(command, cwd=BENCHMARKS, check=True, stdout=subprocess.PIPE, text=True).stdout
     messages = map(json.loads, output.splitlines())
     return next(Path(message["executable"]) for message in messages if message.get("executable"))
+
+
+def install_package() -> None:
+    """Builds the Python package for release, and installs it."""
+    package = BENCHMARKS.parent / "bindings" / "python"
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "--quiet", "--force-reinstall", package], check=True
+    )
+    importlib.invalidate_caches()
 
 
 def environment(threads: int) -> dict[str, str]:

@@ -121,7 +121,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.serve:
         return serve()
-    binary = common.build("matmul", peers=True)
+    binary = common.build("matmul", features="peers")
     for threads in options.threads:
         compare(binary, options.cases, threads, options.rounds)
 
