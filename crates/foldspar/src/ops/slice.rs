@@ -8,6 +8,9 @@ use crate::dispatch::{Alias, view};
 use crate::tensor::{size_list, wrap_index};
 use crate::{Error, Result, Shape, Sizes, Tensor, TensorIndex};
 
+/// Each part takes hundreds of bytes that no limit on tensors' memory counts, and a view can have any size.
+const MAX_PARTS: usize = 1 << 22;
+
 #[chain]
 impl Tensor {
     /// `length` positions along `dim` from `start`, which counts from the end if negative.
@@ -172,10 +175,10 @@ impl Tensor {
         sizes: impl ExactSizeIterator<Item = usize>,
     ) -> Result<Vec<Tensor>> {
         let (axis, count) = (self.existing_axis(name, dim)?, sizes.len());
-        let (mut parts, mut start) = (Vec::new(), 0);
-        parts
-            .try_reserve_exact(count)
-            .map_err(|_| Error::memory(name, format!("{count} parts do not fit in memory")))?;
+        if count > MAX_PARTS {
+            return Err(Error::memory(name, format!("{count} parts are too many; the limit is {MAX_PARTS}")));
+        }
+        let (mut parts, mut start) = (Vec::with_capacity(count), 0);
         for size in sizes {
             parts.push(self.sliced(name, axis, Span { start, step: 1 }, size)?);
             start += size;
