@@ -22,6 +22,9 @@ use super::{App, routes};
 
 const MAX_HEADER_BYTES: usize = 64 << 10;
 
+/// A connection keeps its buffer while it is idle, and by default that grows to 400 KiB.
+const MAX_BUFFER_BYTES: usize = MAX_HEADER_BYTES;
+
 /// The standard library's 128 would make a burst of clients wait a second to try again.
 const BACKLOG: i32 = 4096;
 
@@ -119,6 +122,7 @@ async fn converse(
     let _ = timeout(patience, stream.writable()).await;
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(patience).max_header_size(MAX_HEADER_BYTES);
+    builder.max_buf_size(MAX_BUFFER_BYTES);
     let io = TokioIo::new(Impatient { stream: &mut stream, patience, stall: None });
     let ended = {
         let mut connection = pin!(builder.serve_connection(io, TowerToHyperService::new(router)));
