@@ -1,12 +1,12 @@
 //! Matches the arguments of a Python call to the parameters of one overload.
 
 use foldspar::aten::Value;
+use foldspar::bindings::{Parameter, Type};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString, PyTuple};
 use smallvec::SmallVec;
 
-use crate::schema::{Parameter, Type};
 use crate::tensor::Tensor;
 use crate::types;
 

@@ -14,7 +14,6 @@ mod memory;
 mod model;
 mod operator;
 mod run;
-mod schema;
 mod tensor;
 mod types;
 

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use foldspar::aten::Value;
-use foldspar::bindings;
+use foldspar::bindings::{self, LINES, Line, Parameter};
 use pyo3::exceptions::{PyAttributeError, PyRuntimeError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -12,7 +12,6 @@ use smallvec::SmallVec;
 
 use crate::arguments::{Call, Fit, Named};
 use crate::run::compute_unless;
-use crate::schema::{LINES, Line, Parameter};
 use crate::tensor::{Tensor, check_viewable, lists};
 use crate::types;
 

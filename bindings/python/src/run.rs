@@ -70,8 +70,7 @@ pub fn compute_unless<T: Send>(
 #[inline]
 pub fn caught<T>(work: impl FnOnce() -> T) -> PyResult<T> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-        PyRuntimeError::new_err(format!("a bug in foldspar: {}", text.unwrap_or("a panic")))
+        PyRuntimeError::new_err(format!("a bug in foldspar: {}", foldspar::bindings::panic_message(&*panic)))
     })
 }
 

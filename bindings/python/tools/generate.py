@@ -18,6 +18,7 @@ import torch
 from foldspar import Tensor, _functions, _methods, _native
 
 ROOT = Path(__file__).resolve().parent.parent
+SCHEMAS = ROOT.parent.parent / "crates/foldspar/src/aten/schemas.txt"
 NAMESPACES = "fft", "linalg", "special"
 # PyTorch's function of this name is a wrapper with other arguments.
 WRAPPED = {"stft"}
@@ -173,7 +174,7 @@ def files() -> dict[Path, str]:
     found, package = overloads(), ROOT / "python" / "foldspar"
     methods = ["class Methods:", *(f"    {line}" for line in method_stubs(found))]
     return {
-        ROOT / "src" / "schemas.txt": "".join(f"{it.line()}\n" for it in found),
+        SCHEMAS: "".join(f"{it.line()}\n" for it in found),
         package / "_operators.pyi": HEADER + "".join(f"{line}\n" for line in function_stubs(found)),
         package / "_tensor_methods.pyi": HEADER.replace(
             "import _types", "import _functions, _methods, _types"

@@ -6,12 +6,14 @@ use foldspar_core::{Access, Layout};
 pub use foldspar_cpu::occupy_core;
 
 pub use crate::aten::operator::{Operator, lookup};
+pub use crate::aten::schema::{LINES, Line, Parameter, Type};
 pub use crate::autograd::grad_if_used;
 pub use crate::autograd::mode::set_grad_enabled;
 pub use crate::cuda::lending::{
     allocate as cuda_allocate, free as cuda_free, record_stream as cuda_record_stream,
 };
 pub use crate::cuda::stream::{enter as enter_stream, leave as leave_stream};
+pub use crate::dlpack::foreign::Foreign;
 pub use crate::fold::scheduler::Graph as Scheduler;
 pub use crate::fold::values::gather_rows;
 use crate::io::bytes::Bytes;
@@ -49,6 +51,16 @@ pub(crate) fn check_interrupt(name: &str) -> Result<()> {
 /// Whether a write to `tensor` must copy it first, whoever else uses it.
 pub fn is_read_only(tensor: &Tensor) -> bool {
     tensor.data.storage.access() == Access::ReadOnly
+}
+
+/// Whether someone outside foldspar may write to the memory of `tensor`.
+pub fn is_exposed(tensor: &Tensor) -> bool {
+    tensor.is_exposed()
+}
+
+/// The size of the memory that `tensor` keeps alive, which for a view is that of its base.
+pub fn storage_bytes(tensor: &Tensor) -> usize {
+    tensor.data.storage.memory().size()
 }
 
 /// `tensor`, copied if its memory is not foldspar's alone to write.

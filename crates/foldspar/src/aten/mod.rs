@@ -27,6 +27,8 @@
 mod args;
 mod handle;
 pub(crate) mod operator;
+#[allow(missing_docs, reason = "only the bindings see it")]
+pub(crate) mod schema;
 mod table;
 mod value;
 

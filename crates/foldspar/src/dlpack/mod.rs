@@ -22,6 +22,8 @@
 
 mod export;
 mod ffi;
+#[allow(missing_docs, reason = "only the bindings see it")]
+pub(crate) mod foreign;
 mod import;
 mod loans;
 #[cfg(test)]

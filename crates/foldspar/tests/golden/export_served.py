@@ -3,11 +3,13 @@
 Usage: export_served.py
 """
 
+from collections import OrderedDict
 from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from export import without_paths
+from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.export import Dim
 
@@ -69,6 +71,30 @@ class Echo(nn.Module):
         return [each.clone() for each in x]
 
 
+class Residual(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.inner = nn.Linear(4, 4, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.inner(x)
+
+
+def record_layers() -> None:
+    """A state dict and a call, for the layers that are composed in Elixir."""
+    layers = [nn.Conv2d(2, 4, (3, 2), padding=1, groups=2), nn.BatchNorm2d(4), nn.GroupNorm(2, 4), nn.ReLU()]
+    features = nn.Sequential(*layers, Formula(lambda x: x.mean((2, 3))))
+    parts = OrderedDict(
+        features=features, residual=Residual(), norm=nn.LayerNorm(4, eps=0.1), head=nn.Linear(4, 3)
+    )
+    model, x = nn.Sequential(parts).requires_grad_(False), torch.randn(2, 2, 4, 4)
+    for parameter in model.parameters():
+        parameter.normal_()
+    model(x)
+    torch.save(model.state_dict(), SERVED / "layers.pt")
+    save_file({"x": x, "y": model.eval()(x)}, SERVED / "layers.call.safetensors")
+
+
 def save(name: str, model: nn.Module, inputs: tuple[Tensor, ...], shapes: object = None) -> None:
     torch.export.save(
         without_paths(torch.export.export(model, inputs, dynamic_shapes=shapes)), SERVED / f"{name}.pt2"
@@ -90,6 +116,7 @@ def main() -> None:
     save("four_or_more", Formula(lambda x: x + 1), (torch.randn(4, 4),), [{0: Dim("rows", min=4, max=12)}])
     save("running_total", Formula(lambda x: x.cumsum(0)), x, rows)
     save("silenced_by_any", Formula(lambda x: x * (x.max() < 100)), x, rows)
+    record_layers()
 
 
 if __name__ == "__main__":

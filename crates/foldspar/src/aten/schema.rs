@@ -1,4 +1,5 @@
-//! PyTorch's signatures for the operators in the table, which `tools/generate.py` writes to `schemas.txt`.
+//! PyTorch's signatures for the operators in the table, by which the bindings match arguments to parameters.
+//! `bindings/python/tools/generate.py` writes them to `schemas.txt`.
 //!
 //! A line is `USES name.overload(parameters) RESULTS`. `USES` has `f` for a function and `m` for a method.
 //! `RESULTS` is `[]` for a list, the field names of a named tuple, or nothing.

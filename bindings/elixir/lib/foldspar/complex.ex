@@ -1,0 +1,7 @@
+defmodule Foldspar.Complex do
+  @moduledoc "A complex number, as an element of a tensor or an argument of an operator."
+
+  defstruct re: 0.0, im: 0.0
+
+  @type t :: %__MODULE__{re: Foldspar.Tensor.real(), im: Foldspar.Tensor.real()}
+end
