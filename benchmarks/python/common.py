@@ -54,7 +54,11 @@ def environment(threads: int) -> dict[str, str]:
 
 def run(command: Sequence[str | Path], threads: int) -> dict[str, float]:
     """Runs `command` with every library held to `threads`, and returns the figures that it reports."""
-    output = subprocess.check_output(command, env=environment(threads), text=True)
+    return figures(subprocess.check_output(command, env=environment(threads), text=True))
+
+
+def figures(output: str) -> dict[str, float]:
+    """The figures that a process has reported in `output`."""
     fields = (line.split("\t") for line in output.splitlines())
     return {name: float(value) for name, value in fields}
 

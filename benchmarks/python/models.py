@@ -16,6 +16,7 @@ from time import perf_counter
 import common
 
 BASELINES = common.BENCHMARKS / "baselines"
+FOLDER = common.BENCHMARKS / "target" / "models"
 VISION = ["resnet50", "mobilenet_v2", "squeezenet1_1", "vit_b_16"]
 MODELS = [*VISION, "distilbert", "minilm", "distilgpt2", "whisper_encoder"]
 BATCHES = (1, 8)
@@ -159,9 +160,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", action="append", choices=MODELS, help="only this one; may be repeated")
     parser.add_argument("--batch", action="append", type=int, help="only this size; may be repeated")
-    parser.add_argument(
-        "--folder", type=Path, default=common.BENCHMARKS / "target" / "models", help="for the exports"
-    )
+    parser.add_argument("--folder", type=Path, default=FOLDER, help="for the exports")
     parser.add_argument("--seconds", type=float, default=4, help="the least time for each row")
     parser.add_argument(
         "--inductor", action=argparse.BooleanOptionalAction, default=True, help="it needs a C++ compiler"

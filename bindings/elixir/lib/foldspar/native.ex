@@ -17,7 +17,8 @@ defmodule Foldspar.Native do
   memory = [memory: 1, empty_cache: 1, reset_peak_memory: 1, set_memory_limit: 2]
   settings = [num_threads: 0, set_num_threads: 1, manual_seed: 1, set_print_options: 1]
 
-  for {name, arity} <- Enum.concat([tensors, gradients, lists, binaries, files, engines, devices, memory, settings]) do
+  for {name, arity} <-
+        Enum.concat([tensors, gradients, lists, binaries, files, engines, devices, memory, settings]) do
     def unquote(name)(unquote_splicing(List.duplicate(quote(do: _), arity))),
       do: :erlang.nif_error(:not_loaded)
   end
