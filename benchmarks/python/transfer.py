@@ -147,9 +147,10 @@ def main() -> None:
     for name in names:
         if name in ("pinned", "traces"):
             cuda = importlib.import_module("foldspar").cuda
-            print(f"On {cuda.get_device_name()}\n" if cuda.is_available() else f"{name}: there is no GPU\n")
-            if not cuda.is_available():
+            if not cuda.is_available() and name not in sys.argv:
+                print(f"{name}: not measured, since there is no GPU\n")
                 continue
+            print(f"On {cuda.get_device_name()}\n")
         parts[name]()
 
 

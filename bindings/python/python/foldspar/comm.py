@@ -19,7 +19,7 @@ from typing import Any, Generic, Literal, Self, TypeVar, cast
 
 from . import cuda
 from ._exchange import Framework, check_framework, convert, framework_of, from_dlpack
-from ._native import Member, Tensor, Transfer
+from ._native import Member, Tensor, Transfer, borrow
 
 __all__ = ["Group", "Request", "has_mpi", "is_shared", "share"]
 
@@ -35,7 +35,7 @@ def has_mpi() -> bool:
 
 
 def share(x: T) -> T:
-    """A copy of the tensor `x`, of the same library, in memory that other processes can map.
+    """The tensor `x`, of the same library, in memory that other processes can map: a copy, if it was not.
 
     A local group sends it and its views with no copy, and all sides then see each other's writes.
     """
@@ -57,14 +57,21 @@ def _like(model: T, x: Tensor) -> T:
     return cast(T, convert(x, framework_of(model) or "foldspar"))
 
 
+def _from_torch(x: Any, copy: bool | None) -> Tensor:
+    if x.is_cpu and not (x.is_conj() or x.is_neg()):
+        # The protocol's way takes 3 µs more, which is most of a small message's time.
+        return borrow(sys.modules["torch"].utils.dlpack.to_dlpack(x), False, copy)
+    return from_dlpack(x.detach() if copy is False else x.detach().resolve_conj(), copy=copy)
+
+
 def _source(name: str, x: Any) -> Tensor:
     """The values of `x`, in its memory if they are there."""
     if isinstance(x, Tensor):
         return x
     framework = framework_of(x)
-    if framework == "torch" and hasattr(x, "is_conj") and (x.requires_grad or x.is_conj()):
-        x = x.detach().resolve_conj()
-    elif framework == "tensorflow" and hasattr(x, "read_value"):
+    if framework == "torch" and hasattr(x, "__dlpack__"):
+        return _from_torch(x, None)
+    if framework == "tensorflow" and hasattr(x, "read_value"):
         x = x.read_value()
     elif framework == "numpy" and not hasattr(x, "__dlpack__"):
         x = sys.modules["numpy"].asarray(x)
@@ -77,8 +84,8 @@ def _target(name: str, x: Any) -> Tensor | None:
     """`x` as a tensor whose writes reach it, unless it cannot change."""
     if isinstance(x, Tensor):
         return x
-    if framework_of(x) == "torch" and hasattr(x, "is_conj"):
-        return from_dlpack(x.detach() if x.requires_grad else x, copy=False)
+    if framework_of(x) == "torch" and hasattr(x, "__dlpack__"):
+        return _from_torch(x, False)
     tensor = _source(name, x)
     return None if tensor._is_read_only() or not hasattr(x, "__dlpack__") else from_dlpack(x, copy=False)
 

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
@@ -49,6 +49,12 @@ fn refusal(cause: io::Error) -> Error {
     Error::memory("", format!("the system gives no shared memory: {cause}"))
 }
 
+/// A file in memory that holds `bytes`. Writing to it takes half the time of filling a new mapping.
+pub(super) fn file_of(bytes: &[u8]) -> Result<File> {
+    check_available(bytes.len())?;
+    create_file(bytes.len()).and_then(|mut file| file.write_all(bytes).map(|()| file)).map_err(refusal)
+}
+
 /// One process's view of the memory.
 enum Mapping {
     Host(MmapRaw),
@@ -63,7 +69,7 @@ impl Mapping {
         }
         check_available(size)?;
         let file = create_file(size).map_err(refusal)?;
-        // One call that brings in every page takes half the time of a fault for each.
+        // One call brings in every page, which spares a fault for each.
         let mapping = MmapOptions::new().len(size).populate().map_raw(&file).map_err(refusal)?;
         Ok((Mapping::Host(mapping), file))
     }

@@ -8,20 +8,21 @@ use foldspar_core::Layout;
 
 use super::ring::{CAPACITY, Rings};
 use crate::comm::label::{self, Label};
-use crate::comm::shared::{Received, Region, shared_copy};
+use crate::comm::shared::{Received, Region, file_of, shared_copy};
 use crate::cuda::{self, gpu_of, lending};
 use crate::{Device, Error, MAX_RANK, Result, Tensor};
 
 /// Up to this size, two copies through the ring are quicker than mapping new memory.
 const MAX_INLINE: usize = CAPACITY / 4;
-/// A header has its own length, a label, the place of the payload, two words for its GPU or zeros, and unless it is
-/// inline, the size of the memory, the offset and the strides.
+/// A header has its own length, a label, two words for the tensor's GPU or zeros, the place of the payload, and unless
+/// that is inline, the size of the memory, the offset and the strides.
 const MAX_WORDS: usize = 1 + Label::MAX_WORDS + 5 + MAX_RANK;
 
 /// The places of a payload: after the header, in memory that the sender gives away, and in memory that both keep.
 const INLINE: u64 = 0;
 const GIVEN: u64 = 1;
-const SHARED: u64 = 2;
+const GIVEN_ON_GPU: u64 = 2;
+const SHARED: u64 = 3;
 
 pub(super) struct Frame {
     header: Vec<u64>,
@@ -33,33 +34,39 @@ pub(super) struct Frame {
 impl Frame {
     pub fn new(tag: u64, tensor: &Tensor) -> Result<Frame> {
         let gpu = gpu_of(tensor.device())?.map(|gpu| gpu.properties());
-        let can_share = gpu.is_none_or(|gpu| gpu.can_share && !tensor.is_conj());
-        let (place, values) = if tensor.is_shared() && !tensor.is_conj() {
-            (SHARED, tensor.clone())
-        } else if tensor.raw().bytes() <= MAX_INLINE {
-            (INLINE, label::payload(tensor)?)
-        } else if can_share && gpu.is_some() {
-            (GIVEN, shared_copy(tensor)?)
-        } else {
-            (GIVEN, shared_copy(&tensor.on_host("")?)?)
-        };
         let (uuid, mut header) = (gpu.map_or(0, |gpu| gpu.uuid), Vec::with_capacity(16));
         header.push(0);
         Label::write(tag, tensor, &mut header);
-        let place_word = place | u64::from(!values.device().is_cpu()) << 8;
-        header.extend([place_word, uuid as u64, (uuid >> 64) as u64]);
+        header.extend([uuid as u64, (uuid >> 64) as u64]);
         let mut frame = Frame { header, inline: None, file: None };
-        if place == INLINE {
-            frame.inline = Some(values);
+        if tensor.is_shared() && !tensor.is_conj() {
+            frame.refer_to(SHARED, tensor)?;
+        } else if tensor.raw().bytes() <= MAX_INLINE {
+            frame.header.push(INLINE);
+            frame.inline = Some(label::payload(tensor)?);
+        } else if gpu.is_some_and(|gpu| gpu.can_share) && !tensor.is_conj() {
+            frame.refer_to(GIVEN_ON_GPU, &shared_copy(tensor)?)?;
         } else {
-            lending::settle(&values)?;
-            let (region, layout) = Region::of(&values).expect("the values are in shared memory");
-            frame.header.extend([region.memory.size() as u64, layout.offset as u64]);
-            frame.header.extend(layout.strides.iter().map(|&stride| stride as u64));
-            frame.file = Some(region.file.clone());
+            let values = label::payload(tensor)?;
+            let (bytes, layout) = (bytes_of(&values), Layout::contiguous(values.shape().clone()));
+            frame.attach(GIVEN, Arc::new(file_of(bytes)?), bytes.len(), &layout);
         }
         frame.header[0] = frame.header.len() as u64;
         Ok(frame)
+    }
+
+    /// Makes the payload `values`, which are in shared memory.
+    fn refer_to(&mut self, place: u64, values: &Tensor) -> Result<()> {
+        lending::settle(values)?;
+        let (region, layout) = Region::of(values).expect("the values are in shared memory");
+        self.attach(place, region.file.clone(), region.memory.size(), &layout);
+        Ok(())
+    }
+
+    fn attach(&mut self, place: u64, file: Arc<File>, size: usize, layout: &Layout) {
+        self.header.extend([place, size as u64, layout.offset as u64]);
+        self.header.extend(layout.strides.iter().map(|&stride| stride as u64));
+        self.file = Some(file);
     }
 
     /// Makes a frame that has to wait independent of later writes.
@@ -70,15 +77,17 @@ impl Frame {
 
     /// What goes through the ring.
     pub fn parts(&self) -> [&[u8]; 2] {
-        let payload = self.inline.as_ref().filter(|values| values.numel() > 0).map(Tensor::raw);
-        // SAFETY: words are bytes too, and a payload is contiguous on the CPU.
-        unsafe {
-            [
-                slice::from_raw_parts(self.header.as_ptr().cast(), size_of_val(&self.header[..])),
-                payload.map_or(&[], |values| slice::from_raw_parts(values.first(), values.bytes())),
-            ]
-        }
+        // SAFETY: words are bytes too.
+        let header =
+            unsafe { slice::from_raw_parts(self.header.as_ptr().cast(), size_of_val(&self.header[..])) };
+        [header, self.inline.as_ref().map_or(&[], bytes_of)]
     }
+}
+
+fn bytes_of(payload: &Tensor) -> &[u8] {
+    assert!(payload.is_contiguous() && payload.device().is_cpu());
+    // SAFETY: such a tensor has these bytes, and its address is not null.
+    unsafe { slice::from_raw_parts(payload.raw().first(), payload.raw().bytes()) }
 }
 
 /// Takes the next frame from `rings`, and gives its tag and its tensor. `None` if it is no frame.
@@ -91,8 +100,7 @@ pub(super) fn read(
     let count = usize::try_from(buffer[0]).ok()?;
     let mut words = pop_words(rings, buffer.get_mut(1..count)?)?;
     let label = Label::read(&mut words)?;
-    let (&[place_word, low, high], words) = words.split_first_chunk()?;
-    let (place, is_on_gpu) = (place_word & 0xff, place_word >> 8 != 0);
+    let (&[low, high, place], words) = words.split_first_chunk()?;
     let device = device_of(u128::from(high) << 64 | u128::from(low));
     let values = if place == INLINE {
         pop_payload(rings, &label)?
@@ -102,7 +110,7 @@ pub(super) fn read(
         let layout = Layout { shape: label.shape, strides, offset: offset as usize };
         let file =
             next_file().ok_or_else(|| Error::io("", "the process has too many open files to take a message"));
-        let source = if is_on_gpu { device.clone() } else { Ok(Device::Cpu) };
+        let source = if place == GIVEN { Ok(Device::Cpu) } else { device.clone() };
         file.and_then(|file| {
             let received = Received { file, device: source?, size: size as usize, is_ours: place != SHARED };
             received.into_tensor(layout, label.dtype)
