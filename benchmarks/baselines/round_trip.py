@@ -19,6 +19,10 @@ ROUNDS, CALLS = 15, 300
 
 def main() -> None:
     path, rank = sys.argv[1], int(sys.argv[2])
+    # By default Gloo's polling thread preempts its caller, which on two cores makes it ten times slower.
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, cores[rank::2] or cores)
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     dist.init_process_group("gloo", init_method=f"file://{path}", rank=rank, world_size=2)
     group, x, peer = comm.Group.local(path[-60:], rank, 2), torch.ones(1024), 1 - rank

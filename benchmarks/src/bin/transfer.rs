@@ -51,10 +51,13 @@ fn local(group: &Group) -> Result<()> {
     time_in_turns(group, 1000, &mut [("round trip", &mut || round_trip(group, &small, Ok))])?;
     // The receiver reads the last byte, and lets go of the rest.
     let last = |x: Tensor| x.select(0, -1).copy();
+    let mut shared = Vec::new();
     for bytes in [4 << 10, 1 << 20, 256 << 20] {
         let x = Tensor::zeros_shared([if group.rank() == 0 { bytes } else { 0 }], DType::U8)?;
-        time_in_turns(group, 100, &mut [(&format!("shared {bytes}"), &mut || round_trip(group, &x, last))])?;
+        shared.push((format!("shared {bytes}"), move || round_trip(group, &x, last)));
     }
+    let mut trips: Vec<Trip<'_>> = shared.iter_mut().map(|(name, trip)| (name.as_str(), trip as _)).collect();
+    time_in_turns(group, 100, &mut trips)?;
     let private = Tensor::ones_with([16 << 20], DType::U8)?;
     time_in_turns(group, 1, &mut [("private", &mut || round_trip(group, &private, last))])
 }
