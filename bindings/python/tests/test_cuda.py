@@ -68,6 +68,9 @@ def test_tensors_are_made_viewed_written_and_refuse_to_compute() -> None:
 @needs_gpu
 def test_pinned_memory_stays_pinned_and_is_waited_for() -> None:
     x = foldspar.ones(1 << 20, pin_memory=True)
+    # Filling the caches may wait for the device.
+    x.cuda().to("cpu", non_blocking=True)
+    cuda.synchronize()
     stall()
     back = x.cuda(non_blocking=True).to("cpu", non_blocking=True)
     assert not cuda.current_stream().query()
@@ -96,6 +99,7 @@ def test_the_borrower_waits_for_the_lender_whatever_their_streams() -> None:
         stall()
         assert foldspar.from_dlpack(x.fill_(1)).cpu().min().item() == 1
     with torch.cuda.stream(ours), cuda.stream(ours):
+        source.cuda()
         stall()
         y = source.cuda(non_blocking=True)
     with torch.cuda.stream(theirs):
@@ -133,6 +137,7 @@ def test_dlpack_takes_the_streams_and_devices_of_its_protocol() -> None:
 @needs_gpu
 def test_jax_and_cupy_share_memory_too() -> None:
     jax, cupy = pytest.importorskip("jax"), pytest.importorskip("cupy")
+    gc.collect()
     before, x = cuda.memory_allocated(), foldspar.adopt(jax.numpy.arange(4.0))
     assert x.devices() == {jax.devices("gpu")[0]} and (x + 1).tolist() == [1, 2, 3, 4]
     assert cuda.memory_allocated() == before + 16

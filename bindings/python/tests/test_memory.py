@@ -159,3 +159,21 @@ def test_only_the_caching_allocator_keeps_freed_memory(allocator: Any, is_kept: 
     after = memory.stats()
     assert after["max_allocated"] - before["allocated"] >= 4_000_000
     assert (after["reserved"] > before["reserved"]) == is_kept
+
+
+def test_a_pytorch_that_cannot_swap_bytes_adopts_by_repointing(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr("foldspar._borrowers.CAN_SWAP", False)
+    module = torch.nn.Linear(8, 8)
+    optimizer, row = torch.optim.SGD(module.parameters(), 1.0), module.weight.detach()[1]
+    gc.collect()
+    want, before = row - 1, allocated()
+    assert foldspar.adopt(foldspar.adopt(module)) is module and allocated() == before + 4 * (64 + 8)
+    module(torch.ones(8)).sum().backward()
+    optimizer.step()
+    assert torch.equal(row, want)
+
+    other = torch.nn.Linear(2, 2)
+    loss = other(torch.ones(3, 2, requires_grad=True)).sum()
+    with pytest.raises(RuntimeError, match="a graph"):
+        foldspar.adopt(other)
+    loss.backward()

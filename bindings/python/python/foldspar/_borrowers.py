@@ -15,6 +15,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, UntypedStorage
 
+CAN_SWAP = hasattr(UntypedStorage, "_swap_data_ptr_")
 # For each adopted storage, its earlier bytes. A NumPy array holds a tensor object that looks like a view, so
 # if there may be one, the identities of the tensors that are known not to be that.
 _earlier: WeakKeyDictionary[UntypedStorage, tuple[UntypedStorage, set[int] | None]] = WeakKeyDictionary()
@@ -39,7 +40,7 @@ def swap(storage: UntypedStorage, other: UntypedStorage, known: dict[int, Tensor
     """Gives `storage`, which `known` use, the bytes of `other`. True if its earlier ones have to be kept."""
     # `numpy()` leaves a storage fixed.
     identities = None if storage.resizable() else set(known)
-    if hasattr(storage, "_swap_data_ptr_"):
+    if CAN_SWAP:
         storage._swap_data_ptr_(other)
     else:
         known = _repoint(storage, other, known)
