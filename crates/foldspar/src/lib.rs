@@ -76,3 +76,7 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/training.md")]
 struct Training;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/cuda.md")]
+struct Cuda;

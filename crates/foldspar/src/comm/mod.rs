@@ -19,7 +19,8 @@
 //! first.send(&x, 1, 7)?;
 //! first.all_reduce(&mut x, ReduceOp::Sum)?;
 //! assert_eq!(x, [2., 4.]);
-//! # other.join().unwrap()
+//! other.join().unwrap()?;
+//! # Ok::<(), foldspar::Error>(())
 //! ```
 //!
 //! No thread works in the background: messages move while some call on the group runs. A call that waits gives an
