@@ -23,10 +23,10 @@ fn post(address: SocketAddr, value: i32) -> String {
 
 #[test]
 fn a_function_is_served_and_its_panic_is_one_requests_500() -> Result<()> {
-    let port = |name| [Port::new(name, DType::I32, [Some(1)])];
-    let negate = Source::function(port("x"), port("y"), |inputs| {
+    let port = |name, size| [Port::new(name, DType::I32, [size])];
+    let negate = Source::function(port("x", Some(1)), port("y", None), |inputs| {
         assert_ne!(inputs[0].item::<i32>()?, 13, "unlucky");
-        Ok(vec![inputs[0].neg()?])
+        Ok(vec![inputs[0].neg().expand([inputs[0].item::<i64>()? as usize])?])
     });
     let server = Server::bind("127.0.0.1:0", ServerOptions::new())?;
     server.add("negate", Engine::start(negate, Options::new().workers(1))?);
@@ -38,9 +38,11 @@ fn a_function_is_served_and_its_panic_is_one_requests_500() -> Result<()> {
         failed.starts_with("HTTP/1.1 500") && failed.contains(r#"{"error":"run: the model panicked"#),
         "{failed}"
     );
-    let answered = post(address, 7);
+    let vast = post(address, 1 << 30);
+    assert!(vast.starts_with("HTTP/1.1 400") && vast.contains("binary_data"), "{vast}");
+    let answered = post(address, 2);
     assert!(
-        answered.ends_with(r#"[{"name":"y","datatype":"INT32","shape":[1],"data":[-7]}]}"#),
+        answered.ends_with(r#"[{"name":"y","datatype":"INT32","shape":[2],"data":[-2,-2]}]}"#),
         "{answered}"
     );
 

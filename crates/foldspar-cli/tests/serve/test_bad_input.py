@@ -71,6 +71,11 @@ def test_a_bad_index_gets_a_400(server: Server, value: int, cause: str) -> None:
     assert status == 400 and cause in answer["error"]
 
 
+def test_a_small_request_cannot_ask_for_a_vast_answer(server: Server) -> None:
+    status, answer = server.infer("lookup", ids() | {"shape": [10**9, 0]})
+    assert status == 400 and "is empty" in answer["error"]
+
+
 @pytest.mark.parametrize(
     ("size", "data", "length", "cause"),
     [

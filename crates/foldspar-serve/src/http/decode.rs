@@ -16,6 +16,9 @@ use crate::{Port, Request};
 /// Room for the most dimensions, with the most digits, each on a line of its own.
 const MAX_SHAPE_BYTES: usize = MAX_RANK * 64;
 
+/// The limit on a body does not bound the sizes of an empty tensor, yet a model may allocate by them.
+const MAX_EMPTY_SPAN: usize = 1 << 24;
+
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `inputs`")]
 struct Header<'a> {
@@ -159,9 +162,16 @@ impl Input<'_> {
         let text =
             text.ok_or_else(|| format!("its shape is too long; the limit is {MAX_RANK} dimensions"))?;
         let sizes = serde_json::from_str::<Vec<usize>>(text);
-        sizes
-            .map(Shape::from)
-            .map_err(|_| format!("got shape {text}; it must be a list of sizes, each 0 or more"))
+        let sizes =
+            sizes.map_err(|_| format!("got shape {text}; it must be a list of sizes, each 0 or more"))?;
+        if sizes.contains(&0)
+            && sizes.iter().fold(1, |span, &size| size.max(1).saturating_mul(span)) > MAX_EMPTY_SPAN
+        {
+            return Err(format!(
+                "shape {sizes:?} is empty, so its other sizes may multiply to at most {MAX_EMPTY_SPAN}"
+            ));
+        }
+        Ok(sizes.into())
     }
 }
 

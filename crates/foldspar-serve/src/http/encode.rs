@@ -2,8 +2,8 @@
 
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use foldspar::bindings;
 use foldspar::prelude::*;
+use foldspar::{Error, bindings};
 use serde::Serialize;
 
 use super::datatype;
@@ -12,6 +12,9 @@ use super::infer::JSON_LENGTH;
 use super::json::Flat;
 use super::refusal::Refusal;
 use crate::{Answer, Port};
+
+/// The text of so many takes most of a gigabyte.
+const MAX_JSON_ELEMENTS: usize = 1 << 26;
 
 #[derive(Serialize)]
 struct Header<'a> {
@@ -80,6 +83,10 @@ fn numbers<'a>(wanted: &'a Wanted, tensor: &'a Tensor, binary: &mut Vec<u8>) -> 
     let content = if wanted.is_binary {
         bindings::write_bytes(binary, tensor)?;
         Content::Binary { binary_data_size: tensor.numel() * tensor.element_size() }
+    } else if tensor.numel() > MAX_JSON_ELEMENTS {
+        let (name, shape) = (&wanted.name, tensor.shape());
+        let rule = format!("JSON holds at most {MAX_JSON_ELEMENTS} elements, so ask for `binary_data`");
+        return Err(Error::value("infer", format!("{name} has shape {shape}; {rule}")));
     } else {
         Content::Numbers(Flat(tensor))
     };

@@ -56,10 +56,7 @@ fn framed(content: &str) -> Response {
 }
 
 fn section(name: &str, entry: &Entry, host: &str, curl: &str) -> String {
-    let fault = entry
-        .fault
-        .iter()
-        .map(|fault| format!(r#"<p class="fault">Its file does not load: {}</p>"#, escaped(fault)));
+    let fault = entry.fault.iter().map(|fault| format!(r#"<p class="fault">{}</p>"#, escaped(fault)));
     let details = entry.engine.iter().map(|engine| {
         let version = engine.version();
         let ports = port_rows("input", &version.inputs) + &port_rows("output", &version.outputs);
