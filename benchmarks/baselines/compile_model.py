@@ -10,7 +10,7 @@ import statistics
 import sys
 import tempfile
 from collections.abc import Callable
-from time import perf_counter
+from time import perf_counter, process_time
 
 import torch
 from export_models import MODELS
@@ -20,10 +20,10 @@ import foldspar
 ROUNDS = 15
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = perf_counter()
+def seconds(work: Callable[[], object], clock: Callable[[], float] = perf_counter) -> float:
+    start = clock()
     work()
-    return perf_counter() - start
+    return clock() - start
 
 
 @torch.no_grad()
@@ -44,8 +44,11 @@ def main(name: str, backend: str) -> None:
         gc.collect()
         loaded(*inputs)
         compiled(*inputs)
+        # On one thread, the processor's time is the same figure without the noise of other programs.
+        clock = process_time if foldspar.get_num_threads() == 1 else perf_counter
         rounds = [
-            (seconds(lambda: compiled(*inputs)), seconds(lambda: loaded(*inputs))) for _ in range(ROUNDS)
+            (seconds(lambda: compiled(*inputs), clock), seconds(lambda: loaded(*inputs), clock))
+            for _ in range(ROUNDS)
         ]
     print(f"warm\t{statistics.median(ours for ours, _ in rounds)}")
     print(f"against the file\t{statistics.median(ours / file for ours, file in rounds)}")

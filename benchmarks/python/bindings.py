@@ -92,11 +92,11 @@ def fold(runs: int) -> None:
     print(f"1.5× torchfold and 0.9× batching by hand: {common.verdict(is_met)}\n")
 
 
-def compiling(models: list[str], for_inductor: list[str]) -> None:
+def compiling(models: list[str], for_inductor: list[str], threads: int) -> None:
     def run(name: str, backend: str) -> dict[str, float]:
         with tempfile.TemporaryDirectory() as cache:
             command = [sys.executable, str(BASELINES / "compile_model.py"), name, backend]
-            return common.run(["env", f"TORCHINDUCTOR_CACHE_DIR={cache}", *command], max(common.THREADS))
+            return common.run(["env", f"TORCHINDUCTOR_CACHE_DIR={cache}", *command], threads)
 
     rows, is_close, is_quick = [], True, True
     for name in models:
@@ -130,6 +130,7 @@ def main() -> None:
     )
     parser.add_argument("--runs", type=int, default=3, help="of each Tree-LSTM")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--threads", type=int, default=max(common.THREADS), help="of the compiled models")
     inductor_help = "the models that Inductor compiles too, which takes up to minutes for each"
     parser.add_argument(
         "--inductor", nargs="*", choices=MODELS, default=["squeezenet1_1"], help=inductor_help
@@ -139,7 +140,7 @@ def main() -> None:
         "exchange": exchange,
         "ops": ops,
         "fold": functools.partial(fold, args.runs),
-        "compiling": functools.partial(compiling, args.models, args.inductor),
+        "compiling": functools.partial(compiling, args.models, args.inductor, args.threads),
         "importing": importing,
     }
     names = args.parts or list(parts)

@@ -128,12 +128,15 @@ def test_inference_sees_each_write_of_a_weights_borrower(borrow: Any, is_frozen:
         assert fast(x)[101, 100] == value
 
 
-@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize(("shared", "start"), [(False, 0), (True, 0), (False, 2)])
 @torch.no_grad()
-def test_inference_sees_writes_to_a_mapped_weight(shared: bool, tmp_path: Path) -> None:
+def test_inference_sees_writes_to_a_mapped_weight_at_any_address(
+    shared: bool, start: int, tmp_path: Path
+) -> None:
     model, x, path = nn.Linear(300, 300, bias=False), torch.eye(300), tmp_path / "weight"
-    model.weight.numpy().tofile(path)
-    model.weight.data = torch.from_file(str(path), shared, 90_000).view(300, 300).detach()
+    path.write_bytes(bytes(start) + model.weight.numpy().tobytes())
+    storage = torch.UntypedStorage.from_file(str(path), shared, path.stat().st_size)
+    model.weight.data = torch.empty(0).set_(storage[start:], 0, (300, 300))
     fast = compiled(model)
     for value in range(3):
         for _ in range(2):

@@ -10,25 +10,17 @@ import itertools
 import operator
 from collections.abc import Iterable, Sequence
 
-import torch
 from torch.fx import Graph, GraphModule, Node
-from torch.fx.experimental.symbolic_shapes import free_symbols
 
 from .segment import Segment
 from .support import Runner, is_item, runner
-
-
-def _is_worth_keeping(weight: Node, device: str) -> bool:
-    """An embedding table is read in place on the CPU, so it need not be watched for changes."""
-    is_table = all(user.target is torch.ops.aten.embedding.default for user in weight.users)
-    return not free_symbols(weight.meta["val"]) and not (is_table and device == "cpu")
 
 
 class _Partition:
     def __init__(self, graph: Graph, weights: Sequence[int], device: str) -> None:
         self.device = device
         placeholders = [node for node in graph.nodes if node.op == "placeholder"]
-        self.weights = {placeholders[at] for at in weights if _is_worth_keeping(placeholders[at], device)}
+        self.weights = {placeholders[at] for at in weights}
         self.places = {node: at for at, node in enumerate(graph.nodes)}
         self.runners: dict[Node, Runner] = {}
         # The node whose result each is, so that an item stays with its tuple.

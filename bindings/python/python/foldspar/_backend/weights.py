@@ -11,7 +11,7 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -25,8 +25,21 @@ _is_marked = torch._C._is_cow_tensor
 _address = getattr(Tensor, "const_data_ptr", Tensor.data_ptr)
 
 
+def is_aligned(value: Any) -> bool:
+    """False for a parameter that foldspar has to copy."""
+    is_dense = type(value) is torch.nn.Parameter and value.layout == torch.strided
+    return not is_dense or _address(value) % value.element_size() == 0
+
+
 def _place(parameter: Tensor) -> tuple[object, ...]:
     return _address(parameter), parameter.dtype, parameter.shape, parameter.stride()
+
+
+def _memory(parameter: Tensor) -> Tensor:
+    """The bytes from the first element of `parameter` to its last."""
+    last = sum((size - 1) * stride for size, stride in zip(parameter.shape, parameter.stride(), strict=True))
+    count = last + 1 if parameter.numel() else 0
+    return parameter.detach().as_strided([count], [1]).view(torch.uint8)
 
 
 class _Loan:
@@ -38,7 +51,9 @@ class _Loan:
             recent.clear()
 
         self._reference = weakref.ref(parameter, end)
-        self.weight = Weight(to_dlpack(parameter.detach()))
+        before = holders(parameter.untyped_storage())
+        self.weight = Weight(to_dlpack(parameter.detach()), to_dlpack(_memory(parameter)))
+        self._own_holders = holders(parameter.untyped_storage()) - before
         self.place = _place(parameter)
         self.is_watched, self.can_be_watched = False, True
 
@@ -46,8 +61,8 @@ class _Loan:
         """Marks the storage, unless something else may hold its address, and so write unseen."""
         # DLPack does not lend a tensor that requires a gradient, whose graph also counts as a use.
         is_unlent = parameter.requires_grad or parameter._use_count() == 1
-        # The other holder is this loan.
-        self.is_watched = self.can_be_watched and is_unlent and holders(parameter.untyped_storage()) == 2
+        is_alone = holders(parameter.untyped_storage()) == 1 + self._own_holders
+        self.is_watched = self.can_be_watched and is_unlent and is_alone
         if self.is_watched:
             _recent.clear()
             try:
