@@ -44,6 +44,14 @@ defmodule ModelTest do
     assert {:error, %Error{kind: :format}} = Model.load(path)
   end
 
+  test "an index out of range fails the call that has it, on every device" do
+    for device <- devices() do
+      {model, ids} = {Model.load!(served("lookup"), device: device), Tensor.from_list([[10]], device: device)}
+      assert {:error, %Error{kind: :index}} = Model.run(model, ids)
+      assert_refused(:index, "10", fn -> Tensor.embedding(Tensor.ones({2, 2}, device: device), ids) end)
+    end
+  end
+
   test "bad files and inputs are errors" do
     assert {:error, %Error{kind: :io}} = Model.load("absent.pt2")
     assert {:error, %Error{kind: :io}} = Weights.load(golden("models"))

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{ptr, thread};
 
 use corosensei::stack::DefaultStack;
-use foldspar::{Error, ErrorKind, Result, bindings};
+use foldspar::{Device, Error, ErrorKind, Result, bindings};
 use foldspar_serve::Failure;
 use rustler::sys::{ErlNifEnv, enif_is_current_process_alive};
 use rustler::{Encoder, Env, NifResult, Term};
@@ -23,6 +23,8 @@ thread_local! {
     static STACK: RefCell<Option<DefaultStack>> = const { RefCell::new(None) };
     /// The environment of the dirty call that this thread is in.
     static CALLER: Cell<*mut ErlNifEnv> = const { Cell::new(ptr::null_mut()) };
+    /// The device that the results of that call are on.
+    static DEVICE: Cell<Device> = const { Cell::new(Device::Cpu) };
 }
 
 /// A `Foldspar.Error`.
@@ -89,6 +91,9 @@ pub fn dirty<T>(env: Env<'_>, name: &str, work: impl FnOnce() -> Result<T>) -> N
     // SAFETY: this is only called within `work`, on the thread whose call `CALLER` belongs to.
     let is_killed = || unsafe { enif_is_current_process_alive(CALLER.get()) == 0 };
     CALLER.set(env.as_c_arg());
+    DEVICE.set(Device::Cpu);
+    // A GPU reports an index out of range to the thread that queued it, whose next call may be another process's.
+    let work = || work().and_then(|result| foldspar::synchronize(DEVICE.get()).map(|()| result));
     quick(name, || {
         STACK.with_borrow_mut(|stack| {
             let stack = match stack {
@@ -100,6 +105,13 @@ pub fn dirty<T>(env: Env<'_>, name: &str, work: impl FnOnce() -> Result<T>) -> N
             corosensei::on_stack(stack, || bindings::interruptible(is_killed, work))
         })
     })
+}
+
+/// Makes the present dirty call wait for `device` before it returns.
+pub fn wait_at_end(device: Device) {
+    if !device.is_cpu() {
+        DEVICE.set(device);
+    }
 }
 
 pub fn start_reaper() -> bool {

@@ -6,7 +6,7 @@ use rustler::types::atom::ok;
 use rustler::{Atom, Encoder, Env, NifResult, Resource, ResourceArc, Term};
 
 use crate::ballast::ballast;
-use crate::run::{bury, dirty, quick};
+use crate::run::{bury, dirty, quick, wait_at_end};
 use crate::terms::{self, atom, mismatch, structure, tuple};
 
 /// The allocator takes back a block of up to this size at once.
@@ -42,6 +42,7 @@ pub fn read(term: Term<'_>) -> Result<Tensor> {
 pub fn term(env: Env<'_>, tensor: Tensor) -> Term<'_> {
     // This waits for a copy that is under way, so that no normal scheduler has to.
     tensor.data_ptr();
+    wait_at_end(tensor.device());
     let held = ResourceArc::new(Held(tensor));
     let ballast = ballast(env, &held, bindings::storage_bytes(&held.0));
     structure(env, "Elixir.Foldspar.Tensor", &[("ref", held.encode(env)), ("ballast", ballast.encode(env))])

@@ -3,13 +3,14 @@
 import json
 import os
 import signal
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 
 import pytest
-from served import MODELS, Server, Start, eventually, ids, steps, tensor
+from served import COMMAND, MODELS, Server, Start, eventually, ids, steps, tensor
 
 RELOADS = 100 if os.environ.get("FOLDSPAR_TEST_FULL") else 12
 
@@ -59,6 +60,17 @@ def test_reloads_under_load_fail_no_request_and_mix_no_versions(start: Start) ->
         finally:
             done.set()
         assert set().union(*(client.result() for client in clients)) == {2, 3}
+
+
+def test_a_gpu_serves_and_blames_a_bad_index_on_its_own_request(start: Start) -> None:
+    if "gpu:0" not in subprocess.check_output([COMMAND, "devices"], text=True):
+        pytest.skip("there is no GPU")
+    server, values = start(["lookup"], "--device=gpu"), [at % 11 for at in range(44)]
+    with ThreadPoolExecutor(8) as pool:
+        answers = pool.map(lambda value: server.infer("lookup", ids(value)), values)
+    for value, (status, answer) in zip(values, answers, strict=True):
+        assert status == 400 if value == 10 else answer["outputs"][0]["data"] == [value, -value]
+    assert server.metric("foldspar_memory_allocated_bytes", device="gpu:0") > 0
 
 
 def test_models_come_and_go_with_their_files(start: Start) -> None:
