@@ -66,6 +66,10 @@ def text(loader: str, repo: str, batch: int, **config: bool) -> Example:
     import transformers
 
     model = getattr(transformers, loader).from_pretrained(repo, dtype=torch.float32, **config)
+    return with_tokens(model, batch)
+
+
+def with_tokens(model: nn.Module, batch: int) -> Example:
     mask = torch.ones(batch, TOKENS, dtype=torch.int64)
     mask[0, -TOKENS // 8 :] = 0
     return Text(model), {"input_ids": torch.randint(1000, 20000, (batch, TOKENS)), "attention_mask": mask}

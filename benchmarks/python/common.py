@@ -31,9 +31,17 @@ TUNED_GLIBC = (
 
 def build(name: str, features: str = "") -> Path:
     """Builds `src/bin/NAME.rs` for release, with those Cargo features, and returns the executable."""
-    command = ["cargo", "build", "--release", "--bin", name, "--message-format=json-render-diagnostics"]
-    command += [f"--features={features}"]
-    output = subprocess.run(command, cwd=BENCHMARKS, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return build_in(BENCHMARKS, "--bin", name, f"--features={features}")
+
+
+def build_command() -> Path:
+    """Builds the `foldspar` command for release, and returns the executable."""
+    return build_in(BENCHMARKS.parent, "--package=foldspar-cli")
+
+
+def build_in(workspace: Path, *flags: str) -> Path:
+    command = ["cargo", "build", "--release", *flags, "--message-format=json-render-diagnostics"]
+    output = subprocess.run(command, cwd=workspace, check=True, stdout=subprocess.PIPE, text=True).stdout
     messages = map(json.loads, output.splitlines())
     return next(Path(message["executable"]) for message in messages if message.get("executable"))
 

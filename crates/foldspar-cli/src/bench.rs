@@ -38,10 +38,13 @@ pub struct Bench {
 impl Bench {
     pub fn execute(self) -> Result<String> {
         let (model, load) = timed(|| self.source.load())?;
-        let inputs =
-            if self.source.has_inputs() { self.source.inputs(&model) } else { Inputs::examples(&model) }?;
+        let inputs = if self.source.has_inputs() {
+            self.source.inputs(&model)
+        } else {
+            Inputs::examples(&model, self.source.device)
+        }?;
         let inputs = inputs.borrowed();
-        let run = || model.run_named(&inputs).map(drop);
+        let run = || model.run_named(&inputs).and_then(|_| foldspar::synchronize(self.source.device));
         let ((), first) = timed(run)?;
         (0..self.warmup).try_for_each(|_| run())?;
         let times = self.measure(run)?;
@@ -53,7 +56,7 @@ impl Bench {
         );
         let mut figures = json!({
             "median_ms": median, "min_ms": min, "max_ms": max, "runs": runs, "load_ms": load, "first_ms": first,
-            "threads": threads, "device": device,
+            "threads": threads, "device": device, "fallbacks": foldspar::gpu::counts(self.source.device).fallbacks,
         });
         if self.profile {
             let (ran, profile) = profile::record(run);

@@ -1,6 +1,6 @@
 //! `foldspar devices`.
 
-use foldspar::Device;
+use foldspar::{Device, gpu};
 use foldspar_cpu::simd::Isa;
 use serde_json::json;
 
@@ -13,12 +13,22 @@ pub struct Devices {
 
 impl Devices {
     pub fn execute(self) -> String {
-        let (name, threads, kernels) =
-            (Device::Cpu.to_string(), foldspar::num_threads(), Isa::current().name());
-        if self.json {
-            json!({"devices": [{"name": name, "threads": threads, "kernels": kernels}]}).to_string()
-        } else {
-            format!("{name}  threads: {threads}, kernels: {kernels}")
-        }
+        let (adapters, threads, kernels) = (gpu::adapters(), foldspar::num_threads(), Isa::current().name());
+        let describe = |device: Device| {
+            let name = device.to_string();
+            match adapters.iter().find(|adapter| adapter.device == device) {
+                Some(gpu::Adapter { name: product, api, is_software, has_f64, .. }) => (
+                    format!("{name}  {product}, by {api}{}", if *is_software { ", in software" } else { "" }),
+                    json!({"name": name, "product": product, "api": api, "software": is_software, "f64": has_f64}),
+                ),
+                None if device.is_cpu() => (
+                    format!("{name}  threads: {threads}, kernels: {kernels}"),
+                    json!({"name": name, "threads": threads, "kernels": kernels}),
+                ),
+                None => (format!("{name}  memory and transfer only"), json!({"name": name})),
+            }
+        };
+        let (lines, objects): (Vec<_>, Vec<_>) = foldspar::devices().into_iter().map(describe).unzip();
+        if self.json { json!({"devices": objects}).to_string() } else { lines.join("\n") }
     }
 }

@@ -85,14 +85,17 @@ impl Source {
                 })?;
             named.push((left.name.clone(), tensor));
         }
-        Ok(Inputs(named))
+        let placed = |(name, tensor): (String, Tensor)| Ok((name, tensor.to(self.device)?));
+        named.into_iter().map(placed).collect::<Result<_>>().map(Inputs)
     }
 }
 
 impl Inputs {
-    pub fn examples(model: &Model) -> Result<Inputs> {
+    pub fn examples(model: &Model, device: Device) -> Result<Inputs> {
         let names = model.summary().inputs.iter().map(|port| port.name.clone());
-        Ok(Inputs(names.zip(model.example_inputs()?).collect()))
+        let tensors =
+            model.example_inputs()?.iter().map(|input| input.to(device)).collect::<Result<Vec<_>>>()?;
+        Ok(Inputs(names.zip(tensors).collect()))
     }
 
     pub fn borrowed(&self) -> Vec<(&str, &Tensor)> {

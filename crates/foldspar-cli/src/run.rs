@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use foldspar::io::{self, StateDict};
-use foldspar::{Error, Result};
+use foldspar::{Error, Result, Tensor};
 
 use crate::inspect::{describe, tensor_list};
 use crate::model::Source;
@@ -27,6 +27,7 @@ impl Run {
         }
         let model = self.source.load()?;
         let outputs = model.run_named(&self.source.inputs(&model)?.borrowed())?;
+        let outputs: Vec<Tensor> = outputs.iter().map(Tensor::to_cpu).collect::<Result<_>>()?;
         let names = model.summary().outputs.iter().map(|port| port.name.clone());
         let state: StateDict = names.zip(outputs.iter().cloned()).collect();
         if let Some(path) = &self.output {

@@ -49,8 +49,8 @@ struct Flags {
     /// Decides the initial weights, the order of the trees, and the generated trees
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
-    /// Where to compute
-    #[arg(long, default_value = "cpu")]
+    /// Where to compute: cpu, gpu, gpu:N or auto
+    #[arg(long, default_value = "cpu", value_parser = foldspar::find_device)]
     device: Device,
     /// Time the forward pass alone, without training
     #[arg(long)]
@@ -156,9 +156,8 @@ fn train(corpus: &Corpus, flags: &Flags, ranks: &Ranks) -> Result<Results, Box<d
 /// The cross entropy of every node of `trees`.
 fn summed_loss(encoder: &Encoder<'_>, trees: &[&Tree]) -> Result<Tensor> {
     let labels: Vec<i64> = trees.iter().flat_map(|tree| &tree.labels).copied().collect();
-    encoder
-        .logits(Fold::new(), trees)
-        .cross_entropy(&Tensor::from_vec([labels.len()], labels)?, Reduction::Sum)
+    let logits = encoder.logits(Fold::new(), trees)?;
+    logits.cross_entropy(&Tensor::from_vec([labels.len()], labels).to(logits.device())?, Reduction::Sum)
 }
 
 fn root_accuracy(encoder: &Encoder<'_>, trees: &[Tree], batch: usize) -> Result<f64> {
@@ -189,6 +188,21 @@ mod tests {
         assert!(trained.loss < 0.6 * untrained.loss, "{} after {}", trained.loss, untrained.loss);
         assert!(trained.dev_root_accuracy > untrained.dev_root_accuracy + 0.1);
         assert_eq!(results("tree_lstm --epochs 2")?.loss, trained.loss);
+        Ok(())
+    }
+
+    #[test]
+    #[cfg(feature = "gpu")]
+    fn twenty_steps_on_a_gpu_give_the_cpus_loss_with_no_fallback() -> Result<(), Box<dyn Error>> {
+        let mut corpus = listops::generate(20, 0)?;
+        corpus.dev.truncate(2);
+        let loss = |device: &str| {
+            let flags = Flags::parse_from(["tree_lstm", "--epochs", "1", "--batch", "1", "--device", device]);
+            train(&corpus, &flags).map(|results| results.loss)
+        };
+        let (got, want) = (loss("gpu")?, loss("cpu")?);
+        assert!((got - want).abs() < 1e-3, "{got}, not {want}");
+        assert_eq!(foldspar::gpu::counts(Device::Gpu(0)).fallbacks, 0);
         Ok(())
     }
 }

@@ -50,10 +50,18 @@ pub(crate) trait Accelerator: Sync {
 
     /// How long the device takes over what `work` queues.
     fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration> {
-        self.synchronize()?;
-        let start = Instant::now();
-        work().and_then(|()| self.synchronize()).map(|()| start.elapsed())
+        time_by_host(self, work)
     }
+}
+
+/// [`Accelerator::time`] for a device that has no clock of its own.
+pub(crate) fn time_by_host(
+    accelerator: &(impl Accelerator + ?Sized),
+    work: &mut dyn FnMut() -> Result<()>,
+) -> Result<Duration> {
+    accelerator.synchronize()?;
+    let start = Instant::now();
+    work().and_then(|()| accelerator.synchronize()).map(|()| start.elapsed())
 }
 
 static IS_ANY_OPEN: AtomicBool = AtomicBool::new(false);

@@ -14,7 +14,11 @@
 //! # Ok::<(), foldspar::Error>(())
 //! ```
 
+#[cfg(feature = "gpu")]
+mod backend;
+
 /// Without the `gpu` feature, no machine has one.
+#[cfg(not(feature = "gpu"))]
 mod backend {
     use super::{Adapter, Counts};
     use crate::device::Accelerator;

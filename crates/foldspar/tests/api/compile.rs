@@ -9,7 +9,7 @@ use foldspar::optim::Sgd;
 use foldspar::prelude::*;
 use foldspar::{ErrorKind, compile, manual_seed, profile};
 
-use crate::support::{assert_close, assert_error, case_count};
+use crate::support::{assert_close, assert_error, seeds};
 
 /// Random ops on two `[4, 4]` tensors, which reuse, view, broadcast and overwrite each other's results.
 fn random_function(seed: u64, weight: &Param, [a, b]: [&Tensor; 2]) -> Result<[Tensor; 3]> {
@@ -43,25 +43,25 @@ fn random_function(seed: u64, weight: &Param, [a, b]: [&Tensor; 2]) -> Result<[T
 
 #[test]
 fn random_functions_give_the_values_and_gradients_that_they_give_uncompiled() -> Result<()> {
-    for seed in 0..case_count(150) {
+    for (seed, device) in seeds(150) {
         manual_seed(seed);
-        let weight = Param::new(Tensor::randn_with([4, 4], DType::F64)?);
+        let weight = Param::new(Tensor::randn_with([4, 4], (DType::F64, device))?);
         let compiled = compile(|inputs| random_function(seed, &weight, inputs));
         // The second call reuses the plan, on other values at another offset.
         for call in 0..2 {
-            let both = Tensor::randn_with([3, 4, 4], DType::F64)?.with_grad();
+            let both = Tensor::randn_with([3, 4, 4], (DType::F64, device))?.with_grad();
             let results = |function: &dyn Fn([&Tensor; 2]) -> Result<[Tensor; 3]>| {
                 manual_seed(seed + call);
                 let values =
                     Tensor::stack(&function([&both.select(0, call as isize)?, &both.select(0, 2).t()?])?, 0)?;
-                let loss = values.mul(Tensor::rand(values.shape()))?;
+                let loss = values.mul(Tensor::rand_with(values.shape(), device))?;
                 Ok([vec![values], grad(&loss, &[&both, &weight.get()])?].concat())
             };
             let got: Result<Vec<Tensor>> = results(&|inputs| compiled.call(inputs));
             for (at, (got, want)) in
                 got?.iter().zip(&results(&|inputs| random_function(seed, &weight, inputs))?).enumerate()
             {
-                assert_close(got, want, &format!("seed {seed}, call {call}, result {at}"));
+                assert_close(got, want, &format!("seed {seed} on {device}, call {call}, result {at}"));
             }
         }
     }

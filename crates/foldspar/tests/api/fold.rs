@@ -4,7 +4,7 @@ use foldspar::ErrorKind;
 use foldspar::fold::{Arg, Fold, Node, Op, OpOptions};
 use foldspar::prelude::*;
 
-use crate::support::{assert_close, assert_error, assert_gradients, case_count};
+use crate::support::{assert_close, assert_error, assert_gradients, case_count, seeds};
 
 const WIDTH: usize = 3;
 
@@ -63,26 +63,27 @@ fn random_graph(seed: u64, batched: bool, inputs: &[Tensor]) -> Result<Vec<Tenso
     Ok(results)
 }
 
-fn graph_inputs() -> Result<Vec<Tensor>> {
+fn graph_inputs(device: Device) -> Result<Vec<Tensor>> {
     [4, WIDTH, 1, 1]
         .iter()
-        .map(|&rows| Ok(Tensor::rand_with([rows, WIDTH], DType::F64).sub(0.5)?.with_grad()))
+        .map(|&rows| Ok(Tensor::rand_with([rows, WIDTH], (DType::F64, device)).sub(0.5)?.with_grad()))
         .collect()
 }
 
 #[test]
 fn random_graphs_give_the_values_and_gradients_of_the_unbatched_twin() -> Result<()> {
-    for seed in 0..case_count(100) {
+    for (seed, device) in seeds(100) {
         foldspar::manual_seed(seed);
-        let inputs = graph_inputs()?;
+        let inputs = graph_inputs(device)?;
         let results = |batched| {
             let values = Tensor::cat(&random_graph(seed, batched, &inputs)?, 0)?;
-            let loss = values.mul(Tensor::arange(0, values.numel(), 1).reshape(values.shape()))?;
+            let loss =
+                values.mul(Tensor::arange_with(0, values.numel(), 1, device).reshape(values.shape()))?;
             Ok([vec![values], foldspar::autograd::grad(&loss, &inputs.iter().collect::<Vec<_>>())?].concat())
         };
         let (batched, alone): (Result<Vec<Tensor>>, Result<Vec<Tensor>>) = (results(true), results(false));
         for (at, (got, want)) in batched?.iter().zip(&alone?).enumerate() {
-            assert_close(got, want, &format!("seed {seed}, result {at}"));
+            assert_close(got, want, &format!("seed {seed} on {device}, result {at}"));
         }
     }
     Ok(())
@@ -92,7 +93,7 @@ fn random_graphs_give_the_values_and_gradients_of_the_unbatched_twin() -> Result
 fn gradients_through_a_fold_match_finite_differences() -> Result<()> {
     for seed in 0..case_count(5) {
         foldspar::manual_seed(seed);
-        assert_gradients(&format!("seed {seed}"), &graph_inputs()?, &|inputs| {
+        assert_gradients(&format!("seed {seed}"), &graph_inputs(Device::Cpu)?, &|inputs| {
             random_graph(seed, true, inputs)
         })?;
     }

@@ -4,7 +4,7 @@ use foldspar::nn::Param;
 use foldspar::prelude::*;
 use foldspar::{ChannelNormOptions, ConvOptions, Device, MaxPoolOptions, compile, manual_seed, memory};
 
-use crate::support::{alone, assert_within, case_count};
+use crate::support::{alone, assert_within, case_count, seeds};
 
 const ATTENTION: &str = "scaled_dot_product_attention";
 
@@ -45,11 +45,15 @@ fn conv(
     let weight =
         numbers(random, &[outputs, inputs, kernel, kernel], 2.0 / (kernel as f32 * (inputs as f32).sqrt()))?;
     let bias = random.bool().then(|| numbers(random, &[outputs], 1.0)).transpose()?;
-    x.conv2d_with(&weight, bias.as_ref(), ConvOptions::new().padding(kernel / 2).groups(groups))
+    x.conv2d_with(
+        &weight.to(x)?,
+        bias.map(|bias| bias.to(x)).transpose()?.as_ref(),
+        ConvOptions::new().padding(kernel / 2).groups(groups),
+    )
 }
 
 fn batch_norm(random: &mut fastrand::Rng, x: &Tensor) -> Result<Tensor> {
-    let [mean, variance, weight, bias] = [(); 4].map(|()| numbers(random, &x.shape()[1..2], 0.5));
+    let [mean, variance, weight, bias] = [(); 4].map(|()| numbers(random, &x.shape()[1..2], 0.5).to(x));
     let options = ChannelNormOptions::new().training(false).weight(weight.add(1)?).bias(bias?);
     x.batch_norm(Some((&mut mean?, &mut variance.add(1)?)), options)
 }
@@ -85,11 +89,11 @@ fn random_network(seed: u64, x: &Tensor) -> Result<Tensor> {
 
 #[test]
 fn random_networks_give_what_they_give_uncompiled() -> Result<()> {
-    for seed in 0..case_count(60) {
+    for (seed, device) in seeds(60) {
         manual_seed(seed);
         let [batch, height, width] = [[1, 1, 1], [1, 5, 9], [3, 8, 1], [2, 13, 14]][seed as usize % 4];
-        let x = Tensor::randn([batch, 16, height, width])?;
-        steps(|[x]| random_network(seed, x), [&x], &format!("seed {seed}"));
+        let x = Tensor::randn_with([batch, 16, height, width], device)?;
+        steps(|[x]| random_network(seed, x), [&x], &format!("seed {seed} on {device}"));
     }
     Ok(())
 }

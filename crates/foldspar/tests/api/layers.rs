@@ -9,6 +9,7 @@ use crate::support::golden::{Outputs, cases, check};
 
 /// Makes the first `inputs` the parameters of `layer`, whose names and shapes must be PyTorch's, and gives the rest.
 fn bind<'a>(name: &str, layer: &impl Module, inputs: &'a [Tensor]) -> Result<&'a [Tensor]> {
+    layer.convert(inputs[0].device().into())?;
     static CASES: LazyLock<Vec<serde_json::Value>> = LazyLock::new(|| cases("layers"));
     let (names, params): (Vec<_>, Vec<_>) = layer.named_parameters().into_iter().unzip();
     assert_eq!(CASES.iter().find(|case| case["name"] == name).unwrap()["params"], serde_json::json!(names));

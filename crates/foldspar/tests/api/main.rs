@@ -9,6 +9,8 @@ mod compile;
 mod files;
 mod fold;
 mod fusion;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod image;
 mod inspection;
 mod layers;

@@ -1,11 +1,11 @@
-//! Replays programs of ATen calls that PyTorch has run, eagerly and compiled.
+//! Replays programs of ATen calls that PyTorch has run, eagerly and compiled, on each device.
 
 use foldspar::aten::{self, Handle, Value};
 use foldspar::prelude::*;
 use foldspar::{Complex64, MemoryFormat, TensorLayout, compile};
 use serde_json::{Value as Json, json};
 
-use crate::support::{assert_within, golden};
+use crate::support::{assert_within, devices_for, golden};
 
 /// A compiled function has a fixed number of inputs and of results. Spare places hold a filler.
 const PLACES: usize = 16;
@@ -19,10 +19,13 @@ pub fn check(family: &str) {
     assert!(!programs.is_empty());
     let mut failed = Vec::new();
     for (line, case) in (1..).zip(programs) {
-        for is_compiled in [false, true].into_iter().take(if case["reads_values"] == true { 1 } else { 2 }) {
-            let what = format!("{} (line {line}, compiled: {is_compiled})", case["name"]);
+        let ways = &[false, true][..if case["reads_values"] == true { 1 } else { 2 }];
+        for (device, &is_compiled) in
+            devices_for(line).into_iter().flat_map(|device| ways.iter().map(move |way| (device, way)))
+        {
+            let what = format!("{} (line {line}, on {device}, compiled: {is_compiled})", case["name"]);
             let attempt =
-                || replay(case, is_compiled, &what).unwrap_or_else(|error| panic!("{what}: {error}"));
+                || replay(case, device, is_compiled, &what).unwrap_or_else(|error| panic!("{what}: {error}"));
             if std::panic::catch_unwind(attempt).is_err() {
                 failed.push(what);
                 break;
@@ -32,8 +35,9 @@ pub fn check(family: &str) {
     assert!(failed.is_empty(), "{} failed: {failed:#?}", failed.len());
 }
 
-fn replay(case: &Json, is_compiled: bool, what: &str) -> Result<()> {
-    let mut inputs: Vec<Tensor> = list(&case["inputs"]).iter().map(tensor).collect();
+fn replay(case: &Json, device: Device, is_compiled: bool, what: &str) -> Result<()> {
+    let mut inputs: Vec<Tensor> =
+        list(&case["inputs"]).iter().map(|input| tensor(input).to(device)).collect::<Result<_>>()?;
     inputs.iter_mut().for_each(|input| input.set_requires_grad(case.get("grads").is_some()));
     let mut observed = run(case, &inputs, what)?;
     if is_compiled {
@@ -142,7 +146,8 @@ fn value(json: &Json, handles: &[Handle]) -> Value {
     match (kind.as_str(), content.as_str().unwrap_or("")) {
         ("t", _) => Value::Tensor(handles[content.as_u64().unwrap() as usize].clone()),
         ("dtype", name) => Value::DType(tensor(&json!([name, [0], []])).dtype()),
-        ("device", name) => Value::Device(name.parse().unwrap()),
+        // It was recorded on the CPU, and stands for the device of the inputs.
+        ("device", _) => Value::Device(handles.first().map(Handle::device).unwrap_or_default()),
         ("layout", "torch.strided") => Value::Layout(TensorLayout::Strided),
         ("format", "contiguous") => Value::MemoryFormat(MemoryFormat::Contiguous),
         ("format", "channels_last") => Value::MemoryFormat(MemoryFormat::ChannelsLast),

@@ -7,18 +7,25 @@ use foldspar::pt2::{self, LoadOptions, Model, Port};
 use foldspar::{ErrorKind, aten, profile};
 
 use super::{fixture, load};
-use crate::support::{assert_close, assert_error};
+use crate::support::{assert_close, assert_error, test_devices};
 
 type Call = fn(&Model, &[(&str, &Tensor)]) -> Result<Vec<Tensor>>;
 
 /// Makes each recorded call in turn, and compares the outputs.
 fn replay(model: &Model, name: &str, call: Call, what: &str) -> Result<()> {
+    replay_on(Device::Cpu, model, name, call, what)
+}
+
+fn replay_on(device: Device, model: &Model, name: &str, call: Call, what: &str) -> Result<()> {
     let record = io::load(fixture(&format!("{name}.safetensors")))?;
     assert!(!record.child("0.out").is_empty(), "{what}");
     let calls = (0..).map(|at| record.child(&at.to_string())).take_while(|call| !call.is_empty());
     for (at, recorded) in calls.enumerate() {
         let (inputs, wanted): (StateDict, _) = (recorded.child("in"), recorded.child("out"));
-        let inputs: Vec<(&str, Tensor)> = inputs.iter().collect::<Result<_>>()?;
+        let inputs: Vec<(&str, Tensor)> = inputs
+            .iter()
+            .map(|entry| entry.and_then(|(name, input)| Ok((name, input.to(device)?))))
+            .collect::<Result<_>>()?;
         let inputs: Vec<(&str, &Tensor)> = inputs.iter().map(|(name, tensor)| (*name, tensor)).collect();
         let outputs = call(model, &inputs).map_err(|error| error.context(what))?;
         assert_eq!(outputs.len(), wanted.len(), "{what}");
@@ -42,9 +49,13 @@ fn outputs_are_pytorchs_compiled_or_not_and_decomposed_or_not() -> Result<()> {
         "loops", "values", "values.core", "sweeps", "sweeps.core", "interrupted", "interrupted.core", "libraries",
         "libraries.core",
     ];
-    for file in files {
+    for (file, device) in
+        files.into_iter().flat_map(|file| test_devices().into_iter().map(move |device| (file, device)))
+    {
         for (how, call) in [("run", Model::run_named as Call), ("forward", Model::forward_named)] {
-            replay(&load(file)?, file.trim_end_matches(".core"), call, &format!("{file} by {how}"))?;
+            let (model, what) = (load(file)?, format!("{file} by {how} on {device}"));
+            model.convert(device.into())?;
+            replay_on(device, &model, file.trim_end_matches(".core"), call, &what)?;
         }
     }
     Ok(())

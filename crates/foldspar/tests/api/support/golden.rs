@@ -5,9 +5,9 @@ use foldspar::prelude::*;
 use serde_json::Value;
 
 use super::gradients::gradients;
-use super::{assert_close, assert_gradients};
+use super::{assert_close, assert_gradients, devices_for};
 
-/// Checks each recorded case of a family: `golden!("math", "exp" => |x| x.exp(), "add" => |a, b| a.add(b))`.
+/// Checks each recorded case of a family, on each device: `golden!("math", "exp" => |x| x.exp(), "add" => |a, b| a.add(b))`.
 ///
 /// A function is run on the cases named as it is, or with `: detail` after that. Types, shapes, values and
 /// gradients must be PyTorch's, also when the inputs are strided, and derivatives must match finite differences.
@@ -55,18 +55,19 @@ pub fn cases(family: &str) -> Vec<Value> {
 pub fn check(family: &str, functions: &[(&str, Function)]) {
     let (mut unused, mut failed): (Vec<&str>, _) =
         (functions.iter().map(|(name, _)| *name).collect(), Vec::new());
-    for case in cases(family) {
+    for (at, case) in (0..).zip(cases(family)) {
         let name = case["name"].as_str().unwrap();
         let key = name.split(": ").next().unwrap();
         let (_, function) =
             functions.iter().find(|(name, _)| *name == key).unwrap_or_else(|| panic!("no function {key}"));
         unused.retain(|name| *name != key);
-        if std::panic::catch_unwind(|| {
-            replay(name, &case, *function).unwrap_or_else(|error| panic!("{name}: {error}"))
-        })
-        .is_err()
-        {
-            failed.push(name.to_owned());
+        for device in devices_for(at) {
+            let what = format!("{name} on {device}");
+            let attempt =
+                || replay(&what, &case, device, *function).unwrap_or_else(|error| panic!("{what}: {error}"));
+            if std::panic::catch_unwind(attempt).is_err() {
+                failed.push(what);
+            }
         }
     }
     assert!(
@@ -75,11 +76,12 @@ pub fn check(family: &str, functions: &[(&str, Function)]) {
     );
 }
 
-fn replay(name: &str, case: &Value, function: Function) -> Result<()> {
+fn replay(name: &str, case: &Value, device: Device, function: Function) -> Result<()> {
     let list = |key: &str| case[key].as_array().unwrap();
     let all =
         |key: &str| list(key).iter().filter(|value| !value.is_null()).map(decode).collect::<Result<Vec<_>>>();
     let (values, want_outputs, want_grads) = (all("inputs")?, all("outputs")?, all("grads")?);
+    let values: Vec<Tensor> = values.iter().map(|value| value.to(device)).collect::<Result<_>>()?;
     for is_strided in [false, true] {
         let what = format!("{name}{}", if is_strided { ", strided" } else { "" });
         let mut inputs =

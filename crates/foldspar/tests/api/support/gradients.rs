@@ -8,7 +8,7 @@ use foldspar::prelude::*;
 fn cotangent(output: &Tensor) -> Result<Tensor> {
     let real =
         Tensor::arange(0, output.numel(), 1).mul(5).remainder(7).sub(2.5).div(4).reshape(output.shape());
-    if output.is_complex() { real.mul(Complex64::new(1.0, 0.5)) } else { real }.to(output.dtype())
+    if output.is_complex() { real.mul(Complex64::new(1.0, 0.5)) } else { real }.to(output)
 }
 
 /// The real inner product of `a` and `b`.
@@ -66,7 +66,7 @@ fn check(what: &str, inputs: &[Tensor], function: &dyn Fn(&[Tensor]) -> Result<V
         (0..outputs.len()).filter(|&at| outputs[at].dtype().to_real().is_floating_point()).collect();
     for (at, grad) in recorded(inputs).into_iter().zip(gradients(inputs, &outputs, false)?) {
         let direction = (0..grad.numel()).map(|_| Complex64::new(random.f64() - 0.5, random.f64() - 0.5));
-        let direction = Tensor::from_vec(grad.shape(), direction.collect()).to(grad.dtype())?;
+        let direction = Tensor::from_vec(grad.shape(), direction.collect()).to(&grad)?;
         let moved = |step: f64| {
             let mut inputs = inputs.to_vec();
             inputs[at] = inputs[at].detach().add(direction.mul(step))?.with_grad();

@@ -10,25 +10,60 @@ use std::{env, thread};
 use foldspar::prelude::*;
 use foldspar::{Complex64, ErrorKind};
 pub use fused::assert_fused;
-pub use gradients::assert_gradients;
+pub use gradients::{assert_gradients, gradients};
 
 /// `sample` cases by default, and ten times as many in the full suite.
 pub fn case_count(sample: u64) -> u64 {
-    if env::var_os("FOLDSPAR_TEST_FULL").is_some() { sample * 10 } else { sample }
+    if is_full() { sample * 10 } else { sample }
+}
+
+fn is_full() -> bool {
+    env::var_os("FOLDSPAR_TEST_FULL").is_some()
+}
+
+/// The CPU and the first GPU, which must exist.
+pub fn test_devices() -> Vec<Device> {
+    let gpu = || foldspar::find_device("gpu").expect("the tests need a GPU, such as Mesa's lavapipe");
+    [Device::Cpu].into_iter().chain(cfg!(feature = "gpu").then(gpu)).collect()
+}
+
+/// The devices for case number `case` of a long suite. Each shader takes a software adapter a while to compile, so
+/// outside the full suite the GPU has a seeded sample of the cases.
+pub fn devices_for(case: u64) -> Vec<Device> {
+    let mut devices = test_devices();
+    devices.truncate(if is_full() || fastrand::Rng::with_seed(case).u8(..16) == 0 { 2 } else { 1 });
+    devices
+}
+
+/// Each of [`case_count`] seeds with each of [its devices](devices_for).
+pub fn seeds(sample: u64) -> impl Iterator<Item = (u64, Device)> {
+    // The full suite has more seeds, and so needs no larger share of them on the GPU.
+    let devices = move |seed| if seed < sample { devices_for(seed) } else { vec![Device::Cpu] };
+    (0..case_count(sample)).flat_map(move |seed| devices(seed).into_iter().map(move |device| (seed, device)))
 }
 
 /// Runs the calling test's `body` in a process of its own, since the figures and settings are process-wide.
 pub fn alone(body: impl FnOnce() -> Result<()>) -> Result<()> {
+    alone_with(&[], body).map(drop)
+}
+
+/// [`alone`] with these environment variables. It gives what the process printed, but not within that process.
+pub fn alone_with(variables: &[(&str, &str)], body: impl FnOnce() -> Result<()>) -> Result<Option<String>> {
     const IS_ALONE: &str = "FOLDSPAR_TEST_ALONE";
     if env::var_os(IS_ALONE).is_some() {
-        return body();
+        return body().map(|()| None);
     }
     let name = thread::current().name().expect("a test's thread bears its name").to_owned();
     let mut command = Command::new(env::current_exe().unwrap());
-    let output = command.args(["--exact", &name]).env(IS_ALONE, "1").output().unwrap();
+    let output = command
+        .args(["--exact", "--nocapture", &name])
+        .env(IS_ALONE, "1")
+        .envs(variables.iter().copied())
+        .output()
+        .unwrap();
     let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(output.status.success() && report.contains(" 1 passed"), "{}\n{report}", output.status);
-    Ok(())
+    Ok(Some(report))
 }
 
 /// Asserts equal shapes and types, and values within `torch.testing.assert_close`'s bounds for the type.
