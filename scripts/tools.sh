@@ -33,15 +33,27 @@ has_mpi() {
         { compgen -G '/usr/lib/llvm-*/lib/libclang.so' >/dev/null || has_program clang clang libclang-dev; }
 }
 
+# A Vulkan driver for the tests of the GPU back end. Mesa's lavapipe runs on the CPU. Other systems have their own.
+need_vulkan() {
+    local drivers='/usr/share/vulkan/icd.d/lvp_icd*.json'
+    [[ $(uname) != Linux ]] || compgen -G "$drivers" >/dev/null || install_packages mesa-vulkan-drivers libvulkan1 ||
+        fail "lavapipe is missing; install Mesa's Vulkan drivers and the Vulkan loader"
+    # Mesa complains in every process that lacks this.
+    export XDG_RUNTIME_DIR=${XDG_RUNTIME_DIR:-${TMPDIR:-/tmp}}
+}
+
+# install_packages PACKAGE...: installs Debian's, where there is apt.
+install_packages() {
+    local sudo=()
+    [[ $(id -u) == 0 ]] || sudo=(sudo)
+    command -v apt-get >/dev/null && "${sudo[@]}" apt-get update -qq &&
+        "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
+}
+
 # has_program PROGRAM PACKAGE...: whether PROGRAM is there, after installing Debian's PACKAGEs if it was not.
 has_program() {
-    local program=$1 sudo=()
+    local program=$1
     shift
-    command -v "$program" >/dev/null && return
-    [[ $(id -u) == 0 ]] || sudo=(sudo)
-    if command -v apt-get >/dev/null; then
-        "${sudo[@]}" apt-get update -qq &&
-            "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
-    fi
+    command -v "$program" >/dev/null || install_packages "$@" || true
     command -v "$program" >/dev/null || missing "$program"
 }

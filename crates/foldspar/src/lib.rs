@@ -14,6 +14,7 @@
 //!
 //! Start at [`Tensor`]. [`autograd`] gives gradients, [`nn`] has layers and [`optim`] trains them. [`fold`]
 //! batches trees and graphs, [`io`] reads and writes files, and [`memory`] controls where the bytes live.
+//! [`Tensor::to_gpu`] moves the work to a [`gpu`].
 //! [`cuda`] keeps tensors on NVIDIA GPUs, and [`comm`] sends them to other threads, processes and machines.
 
 // The derive macro names this crate as users do.
@@ -72,6 +73,10 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/gpu.md")]
+struct Gpus;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/training.md")]

@@ -13,7 +13,7 @@ use foldspar::Complex64;
 use foldspar::prelude::*;
 
 fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden/files").join(name)
+    crate::support::golden::folder().join("files").join(name)
 }
 
 /// An empty directory for the calling test. It is kept afterwards, to be looked at.

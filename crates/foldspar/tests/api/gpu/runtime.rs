@@ -58,9 +58,10 @@ fn a_copy_has_the_values_of_its_moment() -> Result<()> {
 fn gpu_tensors_print_and_save() -> Result<()> {
     let x = Tensor::new([2], [1i32, 2]).to(GPU)?;
     assert_eq!(x.to_string(), "tensor([1, 2], device='gpu:0', dtype=torch.int32)");
-    let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("gpu.npy");
+    let path = std::env::temp_dir().join(format!("foldspar-gpu-{}.npy", std::process::id()));
     io::save_npy(&path, &x)?;
     assert_eq!(io::load_tensor(&path)?, [1, 2]);
+    std::fs::remove_file(path).unwrap();
     assert_error(x.clone().to_dlpack(), ErrorKind::Device, &["gpu:0", "CPU"]);
     Ok(())
 }

@@ -4,13 +4,13 @@ mod calls;
 mod damage;
 mod weights;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use foldspar::prelude::*;
 use foldspar::pt2::Model;
 
 fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden/models").join(name)
+    crate::support::golden::folder().join("models").join(name)
 }
 
 fn load(name: &str) -> Result<Model> {

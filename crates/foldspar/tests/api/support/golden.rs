@@ -1,5 +1,7 @@
 //! Replays the cases that `tests/golden/generate.py` ran in PyTorch.
 
+use std::path::PathBuf;
+
 use foldspar::Complex64;
 use foldspar::prelude::*;
 use serde_json::Value;
@@ -46,9 +48,14 @@ impl Outputs for Vec<Tensor> {
     }
 }
 
+/// Where the recordings are. Cargo runs tests in their package's folder, and so does `scripts/check-gpu`.
+pub fn folder() -> PathBuf {
+    std::env::current_dir().unwrap().join("tests/golden")
+}
+
 /// The recorded cases of `family`.
 pub fn cases(family: &str) -> Vec<Value> {
-    let path = format!("{}/tests/golden/values/{family}.jsonl", env!("CARGO_MANIFEST_DIR"));
+    let path = folder().join(format!("values/{family}.jsonl"));
     std::fs::read_to_string(path).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
