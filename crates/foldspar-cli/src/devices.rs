@@ -1,6 +1,6 @@
 //! `foldspar devices`.
 
-use foldspar::{Device, gpu};
+use foldspar::{Device, cuda, gpu};
 use foldspar_cpu::simd::Isa;
 use serde_json::json;
 
@@ -25,7 +25,13 @@ impl Devices {
                     format!("{name}  threads: {threads}, kernels: {kernels}"),
                     json!({"name": name, "threads": threads, "kernels": kernels}),
                 ),
-                None => (format!("{name}  memory and transfer only"), json!({"name": name})),
+                None => {
+                    let product =
+                        if let Device::Cuda(index) = device { cuda::device_name(index) } else { None };
+                    let line =
+                        format!("{name}  {}, for memory and transfer", product.as_deref().unwrap_or("a GPU"));
+                    (line, json!({"name": name, "product": product}))
+                }
             }
         };
         let (lines, objects): (Vec<_>, Vec<_>) = foldspar::devices().into_iter().map(describe).unzip();

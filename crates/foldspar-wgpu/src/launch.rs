@@ -39,7 +39,7 @@ pub struct Launch<'a> {
 impl<'a> Launch<'a> {
     /// A launch of `source`, whose type `T` is the one that `dtype` is computed in.
     pub fn new(job: &'a Job, source: &'static Source, dtype: DType) -> Launch<'a> {
-        let (shader, params) = (Shader { dtype, parts: smallvec![Part::Source(source)] }, smallvec![0; 5]);
+        let (shader, params) = (Shader { dtype, parts: smallvec![Part::Source(source)] }, smallvec![0; 6]);
         let (windows, homes) = Default::default();
         Launch { job, shader, params, table: &[], windows, homes, may_fault: false, failure: None }
     }

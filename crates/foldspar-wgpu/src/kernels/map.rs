@@ -190,7 +190,7 @@ fn tile_transposes(nest: &mut Nest) {
     };
     let Some(at) = nest.loops.iter().position(is_crossed) else { return };
     let across = nest.loops[at].clone();
-    if at > 0 && inner.size % ALONG == 0 && across.size % ACROSS == 0 {
+    if at > 0 && inner.size.is_multiple_of(ALONG) && across.size.is_multiple_of(ACROSS) {
         (nest.loops[0], nest.loops[at]) = (inner.coarser(ALONG), across.coarser(ACROSS));
         nest.loops.insert_many(0, [Loop { size: ALONG, ..inner }, Loop { size: ACROSS, ..across }]);
     }

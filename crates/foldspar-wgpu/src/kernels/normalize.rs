@@ -134,10 +134,9 @@ pub fn backward(job: &Job, norm: Norm, eps: f64, inputs: &[Array], outputs: &[Ar
     reduce(job, Reduction::Sum, frame.within_channel, grad, dbias)?;
     let (slope, level) =
         (frame.mean(&weighted_along)?, (norm != Norm::Rms).then(|| frame.mean(&weighted)).transpose()?);
-    let program = formula!(|x, grad, weight, mean, scale, slope, level| (grad * weight
-        - level
-        - (x - mean) * scale * slope)
-        * scale);
+    let program = formula!(|x, grad, weight, mean, scale, slope, level| {
+        (grad * weight - level - (x - mean) * scale * slope) * scale
+    });
     let args = [&args[..], &[(&slope).into(), level.as_ref().map_or(0.0.into(), Arg::Array)]].concat();
     map::apply(job, F32, program, &args, std::slice::from_ref(dx))
 }

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use foldspar_core::Scalar;
-use foldspar_core::op::{Program, Step};
+use foldspar_core::op::{Binary, Program, Step, Value};
 use smallvec::SmallVec;
 
 use super::number::wrapped;
@@ -32,6 +32,16 @@ pub enum Slot {
 pub struct Stage {
     pub program: &'static Program,
     pub slots: SmallVec<[Slot; 8]>,
+}
+
+impl Stage {
+    /// Whether `value` is a plain number, and not an element of a tensor.
+    fn is_number(&self, value: Value) -> bool {
+        match self.program.steps()[usize::from(value)] {
+            Step::Operand(slot) => matches!(self.slots[usize::from(slot)], Slot::Scalar(_)),
+            step => matches!(step, Step::Constant(_)),
+        }
+    }
 }
 
 impl Eq for Stage {}
@@ -64,6 +74,9 @@ pub fn function(shader: &Shader, number: Number) -> String {
                 },
                 Step::Constant(constant) => literal(constant, shader, number),
                 Step::Unary(op, a) => call(format!("{op:?}"), name(a)),
+                Step::Binary(Binary::Pow, a, b) if stage.is_number(b) => {
+                    call("pow_by_number".into(), format!("{}, {}", name(a), name(b)))
+                }
                 Step::Binary(op, a, b) => call(format!("{op:?}"), format!("{}, {}", name(a), name(b))),
                 Step::Select(test, a, b) => format!("op_select({}, {}, {})", name(test), name(a), name(b)),
             };
@@ -78,10 +91,13 @@ pub fn function(shader: &Shader, number: Number) -> String {
     )
 }
 
-/// It is written as bits, since WGSL has no literal for NaN or infinity.
+/// It is written as bits, since WGSL has no literal for NaN or infinity. A parameter hides it from the compiler, which
+/// would take `x * 0` for 0 even if `x` is infinite.
 fn literal(constant: f64, shader: &Shader, number: Number) -> String {
-    let words: Vec<String> =
-        words_of(Scalar::Float(constant), shader.dtype).iter().map(|word| format!("{word}u")).collect();
+    let words: Vec<String> = words_of(Scalar::Float(constant), shader.dtype)
+        .iter()
+        .map(|word| format!("{word}u | p.zero"))
+        .collect();
     number.with_bits(&if let [word] = &words[..] {
         word.clone()
     } else {

@@ -118,7 +118,7 @@ impl Shader {
 
     pub fn source(&self, adapter: &Adapter) -> Outcome<String> {
         let number = Number::of(self.dtype)?;
-        let header = ["groups", "table", "serial", "fault_slot", "fault_name"];
+        let header = ["groups", "table", "serial", "fault_slot", "fault_name", "zero"];
         let mut known = Declarations { params: header.map(String::from).into(), ..Default::default() };
         known.constants.push(("is_software".into(), adapter.is_software.into()));
         for part in &self.parts {

@@ -11,28 +11,12 @@
 pub type Constants = [(String, u32)];
 
 pub fn expand(text: &str, constants: &Constants) -> String {
-    let live = live(text); // LIVE
-    let text = live.as_deref().unwrap_or(text); // LIVE
     let lines = text.lines().map(|line| line.split("//").next().unwrap_or(line).trim_end());
     let mut out = String::new();
     expand_lines(&lines.filter(|line| !line.is_empty()).collect::<Vec<_>>(), constants, &mut out);
     out
 }
 
-fn live(text: &str) -> Option<String> {
-    let dir = std::env::var("K_LIVE").ok()?;
-    let first = text.lines().next()?;
-    if first.starts_with("// The functions of one operand")
-        || first.starts_with("// The position of each operand")
-    {
-        return None;
-    }
-    ["kernels", "kernels/product", "shader", "shader/library"]
-        .iter()
-        .flat_map(|sub| std::fs::read_dir(format!("{dir}/{sub}")).unwrap())
-        .filter_map(|e| std::fs::read_to_string(e.unwrap().path()).ok())
-        .find(|t| t.lines().next() == Some(first))
-} // LIVE
 fn expand_lines(mut lines: &[&str], constants: &Constants, out: &mut String) {
     let value = |word: &str| {
         word.parse()

@@ -196,9 +196,10 @@ mod tests {
     fn twenty_steps_on_a_gpu_give_the_cpus_loss_with_no_fallback() -> Result<(), Box<dyn Error>> {
         let mut corpus = listops::generate(20, 0)?;
         corpus.dev.truncate(2);
+        let ranks = Ranks::launched()?;
         let loss = |device: &str| {
             let flags = Flags::parse_from(["tree_lstm", "--epochs", "1", "--batch", "1", "--device", device]);
-            train(&corpus, &flags).map(|results| results.loss)
+            train(&corpus, &flags, &ranks).map(|results| results.loss)
         };
         let (got, want) = (loss("gpu")?, loss("cpu")?);
         assert!((got - want).abs() < 1e-3, "{got}, not {want}");

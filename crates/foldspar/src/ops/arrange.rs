@@ -117,7 +117,7 @@ impl Tensor {
                 }
                 // In f64, so that a total too large to allocate does not wrap around.
                 let total = times.to(DType::F64)?.sum()?.item::<f64>()? as usize;
-                let slots = Tensor::arange_with(0, total, 1, self.device())?;
+                let slots = Tensor::arange_with(0, total, 1, times.device())?;
                 self.index_select(dim, &times.cumsum(0)?.searchsorted(slots, true)?)
             }
         })

@@ -80,7 +80,8 @@ pub(crate) fn plain_attention(op: &Attention, inputs: &[&Tensor]) -> Result<(Ten
         scores = scores.add(mask)?;
     }
     if op.is_causal {
-        let [query, key] = [2, 3].map(|axis| Tensor::arange(0, scores.shape()[axis], 1));
+        let [query, key] =
+            [2, 3].map(|axis| Tensor::arange_with(0, scores.shape()[axis], 1, scores.device()));
         scores = scores.masked_fill(&query.unsqueeze(1).lt(key)?, f64::NEG_INFINITY)?;
     }
     let is_blind = scores.ne(f64::NEG_INFINITY).sum_dim(3, true).eq(0)?;

@@ -10,7 +10,7 @@ type ChannelNorm = fn(&Tensor, Option<(&mut Tensor, &mut Tensor)>, ChannelNormOp
 
 /// The output, and running statistics that start as 0.5, 1 and so on.
 fn running(function: ChannelNorm, training: bool, [x, weight, bias]: [&Tensor; 3]) -> Result<Vec<Tensor>> {
-    let mut mean = Tensor::arange(1, weight.numel() + 1, 1).to(weight.dtype()).div(2)?;
+    let mut mean = Tensor::arange(1, weight.numel() + 1, 1).to(weight).div(2)?;
     let mut variance = mean.clone();
     let options = ChannelNormOptions::new().weight(weight.clone()).bias(bias.clone());
     let y =

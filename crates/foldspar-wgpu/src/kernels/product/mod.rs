@@ -17,14 +17,17 @@ use crate::launch::{Access, Launch};
 use crate::nest::Nest;
 use crate::shader::{Number, Part, Source, source};
 
-pub fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(default)
-}
-
 /// A product with fewer rows or columns than this would leave most of a tile empty.
 const THINNEST: usize = 8;
 
+/// The workgroup memory of one stage of `tiled.wgsl`.
+const STAGE_BYTES: usize = 2 * 520 * 16;
+
+/// This many workgroups keep a large GPU busy.
+const ENOUGH_TILES: usize = 256;
+
 /// The least depth that is worth a workgroup of its own, and the most that one takes.
+const SHALLOWEST: usize = 128;
 const DEEPEST: usize = 1 << 13;
 
 /// The most pieces that the epilogue adds up by itself.
@@ -78,7 +81,9 @@ impl Product {
         if sizes.depth == 0 {
             return map::run(job, self.epilogue, None, &[self.output]);
         }
-        if Number::of(self.epilogue.dtype)? == Number::F32 && sizes.rows.min(sizes.columns) >= THINNEST {
+        let has_tiles =
+            Number::of(self.epilogue.dtype)? == Number::F32 && job.adapter().shared_bytes >= STAGE_BYTES;
+        if has_tiles && sizes.rows.min(sizes.columns) >= THINNEST {
             self.tiled(job, sizes)
         } else {
             self.direct(job, sizes)
@@ -153,19 +158,18 @@ impl Product {
         let adapter = job.adapter();
         let tiles = |quads: usize| [rows, columns].map(|size| size.div_ceil(64 * quads));
         let count = |quads: usize| batches * tiles(quads).iter().product::<usize>();
-        let enough = if adapter.is_software { 4 } else { knob("K_FILL", 256) };
+        let enough = if adapter.is_software { 4 } else { ENOUGH_TILES };
         // A large tile reads half as much for each sum, if there are enough of them and they are not half empty.
-        let quads =
-            if count(2) >= enough * knob("K_LARGE", 3) / 4 && 10 * count(1) > 32 * count(2) { 2 } else { 1 };
-        let wanted = (enough / count(quads)).min(depth / knob("K_SHALLOW", 128)).max(depth.div_ceil(DEEPEST));
+        let quads = if count(2) >= enough * 3 / 4 && 10 * count(1) > 32 * count(2) { 2 } else { 1 };
+        let wanted = (enough / count(quads)).min(depth / SHALLOWEST).max(depth.div_ceil(DEEPEST));
         let piece_depth = depth.div_ceil(wanted).next_multiple_of(32);
         let pieces = depth.div_ceil(piece_depth);
-        let stages = if adapter.shared_bytes >= 48 << 10 { knob("K_STAGES", 2) } else { 1 };
+        let stages = (adapter.shared_bytes / STAGE_BYTES).min(2);
         self.in_pieces(job, pieces, |formula, output| {
             let mut launch = self.launch(job, source!("tiled"), true, formula, output)?;
             launch.constant("quads", quads).constant("stages", stages).flag("has_two_stages", stages == 2);
             // A software adapter takes seconds to compile long code, and gains nothing by it.
-            launch.constant("unrolled", if adapter.is_software { 1 } else { knob("K_UNROLL", 16) });
+            launch.constant("unrolled", if adapter.is_software { 1 } else { 16 });
             launch.count("row_tiles", tiles(quads)[0]).count("column_tiles", tiles(quads)[1]);
             launch.count("piece_depth", piece_depth).run(count(quads) * pieces)
         })

@@ -143,6 +143,14 @@ fn op_pow(base: T, exponent: T) -> T {
     return with_sign_bit(result, has_sign_bit(base) && is_whole && floor(0.5 * exponent) != 0.5 * exponent);
 }
 
+// PyTorch takes a root for these exponents, which differs at minus infinity and minus zero.
+fn op_pow_by_number(base: T, exponent: T) -> T {
+    if abs(exponent) == 0.5 {
+        return select(op_sqrt(base), op_div(T(1.0), op_sqrt(base)), exponent < 0.0);
+    }
+    return op_pow(base, exponent);
+}
+
 fn op_sigmoid(x: T) -> T { return 1.0 / (1.0 + op_exp(-x)); }
 fn op_silu(x: T) -> T { return x / (1.0 + op_exp(-x)); }
 fn op_hardswish(x: T) -> T { return op_div(x * clamp(x + 3.0, T(0.0), T(6.0)), T(6.0)); }

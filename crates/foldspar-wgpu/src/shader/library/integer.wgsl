@@ -56,6 +56,8 @@ fn op_pow(base: T, exponent: T) -> T {
     return result;
 }
 
+fn op_pow_by_number(base: T, exponent: T) -> T { return op_pow(base, exponent); }
+
 fn op_gcd(a: T, b: T) -> T {
     var pair = array<T, 2>(op_abs(a), op_abs(b));
     while is_nonzero(pair[1]) {

@@ -26,7 +26,7 @@ const MAPS: &[Case] = &[
     ("a transpose", &[&[3, 48, 64]], |x| x[0].transpose(1, 2).contiguous()),
     ("narrow vectors", &[&[8192]], |x| x[0].gt(0).where_cond(x[0].to(DType::F16)?, x[0].mul(9).to(DType::I8)?)),
     ("six dimensions", &[&[2, 3, 2, 3, 2, 3]], |x| x[0].permute([5, 3, 1, 4, 2, 0]).contiguous()),
-    ("large angles", &[&[4096]], |x| x[0].detach().mul(20).floor().exp2().mul(&x[0].detach()).sin()),
+    ("large angles", &[&[4096]], |x| x[0].detach().mul(20).floor().exp2().mul(x[0].detach()).sin()),
 ];
 
 #[rustfmt::skip]
