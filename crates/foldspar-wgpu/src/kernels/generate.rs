@@ -12,11 +12,11 @@ use crate::launch::Launch;
 use crate::shader::source;
 
 pub fn arange(job: &Job, start: Scalar, step: Scalar, output: &Array) -> Outcome {
-    let dtype = match start.kind().max(step.kind()) {
-        Kind::Bool | Kind::Integer => DType::I64,
-        _ if job.adapter().has_f64 || output.dtype == DType::F64 => DType::F64,
-        _ => DType::F32,
-    };
+    let numbers = [start, step].map(Scalar::to::<f64>);
+    let is_whole = |number: f64| number.fract() == 0.0 && number.abs() <= f64::from(i32::MAX);
+    // Not every adapter has f64, so it is kept for the numbers that need it.
+    let is_exact = start.kind().max(step.kind()) <= Kind::Integer || numbers.into_iter().all(is_whole);
+    let dtype = if is_exact { DType::I64 } else { DType::F64 };
     if output.numel() >= 1 << 31 {
         return Err(Failure::TooLarge);
     }

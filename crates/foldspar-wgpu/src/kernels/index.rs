@@ -75,6 +75,11 @@ pub fn gather(job: &Job, axis: usize, x: &Array, index: &Array, output: &Array) 
 /// `inputs` are the base, the index and the source. If an index is out of range, the output is the base.
 pub fn scatter(job: &Job, axis: usize, combine: Combine, inputs: &[Array], output: &Array) -> Outcome {
     let (index, source) = (&inputs[1], &inputs[2]);
+    if source.shape()[axis] > LONGEST_PASS && output.numel() > 0 && inputs[0].starts_with(output) {
+        // If a later pass cannot be launched, the CPU starts again from the base.
+        let result = job.temporary_like(output, output.dtype)?;
+        return scatter(job, axis, combine, inputs, &result).and_then(|()| map::copy(job, &result, output));
+    }
     check(job, index, output, axis)?;
     map::start_from(job, &inputs[0], output)?;
     if source.numel() == 0 || output.numel() == 0 {

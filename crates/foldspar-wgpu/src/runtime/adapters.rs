@@ -72,14 +72,15 @@ fn describe(inner: wgpu::Adapter) -> Adapter {
     let (info, limits) = (inner.get_info(), inner.limits());
     let asked = std::env::var(BUFFER_BYTES).ok().and_then(|bytes| bytes.parse::<u64>().ok());
     let largest = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31);
+    // Two storage buffers are the queue's own. Metal counts its uniform one too, and keeps another for itself.
+    let taken = if info.backend == Backend::Metal { 4 } else { 2 };
     Adapter {
         api: info.backend.to_str(),
         is_software: info.device_type == DeviceType::Cpu,
         has_f64: inner.features().contains(F64),
         shares_memory: info.device_type != DeviceType::DiscreteGpu,
         window: 1 << asked.map_or(largest, |asked| asked.max(4096).min(largest)).ilog2(),
-        // Three buffers are the queue's own. Metal counts all kinds together, and keeps one for itself.
-        bindings: (limits.max_storage_buffers_per_shader_stage as usize).min(128).saturating_sub(4),
+        bindings: (limits.max_storage_buffers_per_shader_stage as usize).min(128).saturating_sub(taken),
         shared_bytes: limits.max_compute_workgroup_storage_size as usize,
         name: info.name,
         inner,

@@ -1,7 +1,7 @@
 //! Copies from a GPU to the host.
 
 use std::ops::Range;
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use foldspar_core::Result;
 use foldspar_core::memory::{Arrival, Memory};
@@ -88,12 +88,34 @@ impl Landing {
     }
 }
 
+/// One slot of faults on its way to the host. Every read that it may concern waits for it.
+pub struct Report {
+    slot: usize,
+    submission: SubmissionIndex,
+    landing: Mutex<Option<Landing>>,
+    outcome: OnceLock<Result<()>>,
+}
+
+impl Report {
+    /// The fault, which from then on counts as told.
+    fn tell(self: &Arc<Report>, gpu: &Gpu) -> Result<()> {
+        let read = || {
+            let landing = lock(&self.landing).take().expect("the outcome is found once");
+            landing.read(gpu, &self.submission, |slot| gpu.queue().faults.describe(slot))?
+        };
+        let outcome = self.outcome.get_or_init(read).clone();
+        gpu.queue().faults.unread.retain(|other| !Arc::ptr_eq(other, self));
+        outcome
+    }
+}
+
 /// A range of a GPU's memory on its way to the host, with the faults that may concern it.
 pub struct Download {
     gpu: &'static Gpu,
     submission: SubmissionIndex,
-    /// The faults, and the parts of the range in order.
-    landings: Mutex<[Vec<Landing>; 2]>,
+    reports: Vec<Arc<Report>>,
+    /// The parts of the range, in order.
+    parts: Mutex<Vec<Landing>>,
     outcome: OnceLock<Result<()>>,
 }
 
@@ -108,22 +130,27 @@ impl Download {
             parts.push(Landing::new(gpu, &mut queue, source, bytes)?);
             addresses.start += bytes;
         }
-        for start in queue.faults.collect(doubts | 1 << own_slot()) {
-            let buffer = queue.faults.buffer.clone();
-            faults.push(Landing::new(gpu, &mut queue, (buffer.clone(), start), SLOT_BYTES)?);
+        let doubts = doubts | 1 << own_slot();
+        for slot in queue.faults.disarm(doubts) {
+            let (buffer, start) = (queue.faults.buffer.clone(), slot * SLOT_BYTES);
+            faults.push((slot, Landing::new(gpu, &mut queue, (buffer.clone(), start), SLOT_BYTES)?));
             queue.push(Command::Clear { buffer, start, bytes: SLOT_BYTES });
         }
         let (submission, _) = queue.flush_to_wait(&gpu.driver)?;
-        Ok(Download { gpu, submission, landings: Mutex::new([faults, parts]), outcome: OnceLock::new() })
+        queue.faults.unread.extend(faults.into_iter().map(|(slot, landing)| {
+            let (submission, landing) = (submission.clone(), Mutex::new(Some(landing)));
+            Arc::new(Report { slot, submission, landing, outcome: OnceLock::new() })
+        }));
+        let reports =
+            queue.faults.unread.iter().filter(|report| doubts >> report.slot & 1 == 1).cloned().collect();
+        Ok(Download { gpu, submission, reports, parts: Mutex::new(parts), outcome: OnceLock::new() })
     }
 
     /// Hands `deliver` the parts of the range in order, unless there has been a fault.
     pub fn finish(&self, mut deliver: impl FnMut(&[u8])) -> Result<()> {
-        let (gpu, [faults, parts]) = (self.gpu, std::mem::take(&mut *lock(&self.landings)));
-        for fault in faults {
-            fault.read(gpu, &self.submission, |slot| gpu.queue().faults.describe(slot))??;
-        }
-        parts.into_iter().try_for_each(|part| part.read(gpu, &self.submission, &mut deliver))
+        self.reports.iter().try_for_each(|report| report.tell(self.gpu))?;
+        let parts = std::mem::take(&mut *lock(&self.parts));
+        parts.into_iter().try_for_each(|part| part.read(self.gpu, &self.submission, &mut deliver))
     }
 }
 

@@ -3,11 +3,13 @@
 //! Each host thread has a slot that its launches report to. A storage has a bit for each slot whose launches its values
 //! came from. A read collects from those and from its own thread's, so one thread's fault does not fail another's work.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use foldspar_core::{Error, Result};
 use wgpu::{Buffer, BufferUsages};
 
+use super::download::Report;
 use super::driver::Driver;
 
 const SLOTS: u32 = u64::BITS;
@@ -30,12 +32,19 @@ pub struct Faults {
     armed: u64,
     /// The operations that have been given a number.
     names: Vec<&'static str>,
+    /// Slots that have been copied and cleared, but whose fault, if any, nobody has been told of.
+    pub unread: Vec<Arc<Report>>,
 }
 
 impl Faults {
     pub fn new(driver: &Driver) -> Result<Faults> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        Ok(Faults { buffer: driver.buffer(SLOTS as usize * SLOT_BYTES, usage)?, armed: 0, names: Vec::new() })
+        Ok(Faults {
+            buffer: driver.buffer(SLOTS as usize * SLOT_BYTES, usage)?,
+            armed: 0,
+            names: Vec::new(),
+            unread: Vec::new(),
+        })
     }
 
     /// Notes that the operation `name` may report to `slot`, and gives the number that it reports as.
@@ -47,11 +56,11 @@ impl Faults {
         }) as u32
     }
 
-    /// The offset of each slot among `doubts` that may hold a report. The caller reads and clears them.
-    pub fn collect(&mut self, doubts: u64) -> impl Iterator<Item = usize> + use<> {
+    /// Each slot among `doubts` that may hold a report. The caller reads and clears them.
+    pub fn disarm(&mut self, doubts: u64) -> impl Iterator<Item = usize> + use<> {
         let taken = self.armed & doubts;
         self.armed &= !doubts;
-        (0..SLOTS as usize).filter(move |slot| taken >> slot & 1 == 1).map(|slot| slot * SLOT_BYTES)
+        (0..SLOTS as usize).filter(move |slot| taken >> slot & 1 == 1)
     }
 
     /// The error that the bytes of a slot describe, if any.

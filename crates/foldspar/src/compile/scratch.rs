@@ -53,7 +53,8 @@ pub(super) fn place(graph: &Graph<'_>, is_scratch: &[bool]) -> (Vec<Option<usize
 /// The buffers that `node` can write its output `position` over, as it reads them.
 fn overwritable(node: &Node, position: usize) -> impl Iterator<Item = usize> {
     let candidates = match node.op {
-        Op::Map(_) => &node.inputs[..],
+        // A shader's compiler takes its operands to be apart, and may store one result before it loads for another.
+        Op::Map(_) if node.outputs.len() == 1 || node.outputs[0].device.is_cpu() => &node.inputs[..],
         Op::IndexUpdate { .. } | Op::Scatter { .. } | Op::Place { .. } => &node.inputs[..1],
         _ => &[],
     };

@@ -4,8 +4,9 @@ const LN2 = 0.693147180559945309417;
 const LOG2_E = 1.44269504088896340736;
 
 fn whole(x: i32) -> T { return T(x); }
-fn less(a: T, b: T) -> bool { return a < b; }
-fn equal(a: T, b: T) -> bool { return (a == b) & !is_nan(a); }
+// Metal compiles as if there were no NaN.
+fn less(a: T, b: T) -> bool { return (a < b) & !is_nan(a) & !is_nan(b); }
+fn equal(a: T, b: T) -> bool { return (a == b) & !is_nan(a) & !is_nan(b); }
 fn multiply_add(a: T, b: T, total: T) -> T { return fma(a, b, total); }
 
 // `result`, unless `x` is NaN.

@@ -105,6 +105,10 @@ fn a_fault_is_an_error_at_the_next_read_of_its_own_work() -> Result<()> {
         assert_error(read_elsewhere, ErrorKind::Index, &["index_select", "index 7", "0 to 2"]);
         assert!(picked.to_vec::<f32>()?[1].is_nan());
 
+        let picked = x.index_select(0, &index)?;
+        drop(x.to(TensorOptions::from(Device::Cpu).non_blocking(true))?);
+        assert_error(picked.to_vec::<f32>(), ErrorKind::Index, &["index 7"]);
+
         x.index_add_(0, &index, &Tensor::ones_with([2], GPU)?)?;
         assert_error(foldspar::synchronize(GPU), ErrorKind::Index, &["index_add_", "index 7"]);
         assert_eq!(x, [1.; 3]);

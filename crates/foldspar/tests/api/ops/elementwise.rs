@@ -127,8 +127,8 @@ fn elementwise_functions_are_pytorchs() {
         "clamp" => |x, min, max| x.clamp(min, max),
         "where_cond" => |mask, a, b| mask.ne(0).where_cond(a, b),
         "where with numbers" => |mask| mask.where_cond(1, 0.5),
-        "masked_fill" => |x| x.masked_fill(&vector([1, 0]).eq(1)?, 3),
-        "masked_fill with a tensor" => |x, y| x.masked_fill(&vector([1, 0]).eq(1)?, y),
+        "masked_fill" => |x| x.masked_fill(&vector([1, 0]).eq(1).to(x.device())?, 3),
+        "masked_fill with a tensor" => |x, y| x.masked_fill(&vector([1, 0]).eq(1).to(x.device())?, y),
         "in place" => |x, y| in_place(x, y),
     );
 }

@@ -75,7 +75,7 @@ fn reductions_scans_and_sorts_are_pytorchs() {
         "bincount" => |x| x.bincount(None, 3),
         "weighted bincount" => |x, weights| x.bincount(Some(weights), 0),
         "histc" => |x| list([x.histc(4, 0.0, 0.0), x.histc(3, -1.0, 1.0)]),
-        "nonzero" => |x| x.mul(Tensor::new([3], [true, false, true])).nonzero(),
+        "nonzero" => |x| x.mul(Tensor::new([3], [true, false, true]).to(x.device())).nonzero(),
         "nonzero of 0 dimensions" => |x| x.nonzero(),
         "nonzero of 2 dimensions" => |x| x.nonzero(),
         "nonzero_static" => |x| each([1, 4], |count| x.nonzero_static(count)),
