@@ -40,7 +40,6 @@ STREAMS: dict[str, tuple[Callable[..., Tensor], list[tuple[int, ...]], int]] = {
     "sum of columns": (lambda a: a.sum(0), [(2 * SIDE, 2 * SIDE)], 4),
     "max of rows": (lambda a: a.amax(1), [(2 * SIDE, 2 * SIDE)], 4),
 }
-MATMUL = (lambda a, b: a @ b, [(4096, 4096)] * 2)
 
 
 class Function(nn.Module):
@@ -115,7 +114,7 @@ def kernels(foldspar: Foldspar, folder: Path) -> None:
         path = export_function(function, inputs, folder / f"{name}.pt2")
         return [foldspar.seconds(path), peer_seconds(function, *inputs)]
 
-    ours, theirs = both("matmul", *MATMUL)
+    ours, theirs = both("matmul", lambda a, b: a @ b, [(4096, 4096), (4096, 4096)])
     rates = [f"{2 * 4096**3 / seconds / 1e12:.1f}" for seconds in (ours, theirs)]
     row = ["f32 matmul 4096", *rates, f"{theirs / ours:.2f}", common.verdict(theirs / ours >= 0.6)]
     common.print_table(["TFLOP/s", "foldspar", "cuBLAS", "ratio", "0.6"], [row])
