@@ -46,6 +46,9 @@ pub struct Serve {
     /// The most bytes in a request's body [default: 67108864]
     #[arg(long, value_name = "BYTES")]
     max_body: Option<usize>,
+    /// The most bytes in tensors on the device; a request that needs more gets a 503 [default: all there are]
+    #[arg(long, value_name = "BYTES")]
+    max_memory: Option<usize>,
     /// The most open connections [default: 4096]
     #[arg(long, value_name = "COUNT")]
     max_connections: Option<usize>,
@@ -65,6 +68,7 @@ impl Serve {
         if let Some(threads) = self.threads {
             foldspar::set_num_threads(threads.into());
         }
+        foldspar::memory::set_limit(self.device, self.max_memory);
         let server = Server::bind((self.host.as_str(), self.port), self.server_options()?)?;
         server.watch(&self.directory, self.engine_options())?;
         server.run().map(|()| "stopped".into())

@@ -30,17 +30,22 @@ impl Pace {
         let known = self.position(inputs).and_then(|at| self.recent.remove(at));
         let shapes = known.map_or_else(|| inputs.iter().map(|it| it.shape().clone()).collect(), |it| it.0);
         self.recent.truncate(RECENT_SHAPES - 1);
-        self.recent.push_front((shapes, time < QUICK));
+        self.recent.push_front((shapes, time < QUICK && are_plain(inputs)));
     }
 
     /// Whether a recent call on inputs of these sizes was quick.
     pub fn was_quick(&self, inputs: &[Tensor]) -> bool {
-        self.position(inputs).is_some_and(|at| self.recent[at].1)
+        are_plain(inputs) && self.position(inputs).is_some_and(|at| self.recent[at].1)
     }
 
     fn position(&self, inputs: &[Tensor]) -> Option<usize> {
         self.recent.iter().position(|(shapes, _)| shapes.iter().eq(inputs.iter().map(Tensor::shape)))
     }
+}
+
+/// Whether their sizes alone decide the plan. Other strides need another, and maybe a copy.
+fn are_plain(inputs: &[Tensor]) -> bool {
+    inputs.iter().all(Tensor::is_contiguous)
 }
 
 pub(crate) fn elements(tensors: &[Tensor]) -> usize {

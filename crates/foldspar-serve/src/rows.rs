@@ -1,6 +1,7 @@
 //! Joins requests along their first dimension, parts them again, and tests whether a model allows that.
 
 use foldspar::prelude::*;
+use foldspar::{Error, ErrorKind};
 
 use crate::Failure;
 
@@ -32,11 +33,13 @@ pub(crate) fn part(tensors: &[Tensor], counts: &[usize]) -> Result<Vec<Vec<Tenso
 }
 
 /// Whether two unlike requests of so many `rows` get the same answers from `call` together as apart.
+///
+/// It is an error if the test itself could not be made, for want of memory or because it was interrupted.
 pub(crate) fn are_independent(
     call: impl Fn(&[Tensor]) -> Result<Vec<Tensor>, Failure>,
     examples: &[Tensor],
     rows: usize,
-) -> bool {
+) -> Result<bool> {
     let compare = || -> Result<bool, Failure> {
         let first: Vec<Tensor> =
             examples.iter().map(|input| input.narrow(0, 0, rows)).collect::<Result<_>>()?;
@@ -44,9 +47,19 @@ pub(crate) fn are_independent(
         let apart = join(&[&call(&first)?, &call(&second)?])?;
         let together = call(&join(&[&first, &second])?)?;
         let agree = |(apart, together)| are_close(apart, together).unwrap_or(false);
-        Ok(count(&together) == Some(2 * rows) && apart.iter().zip(&together).all(agree))
+        // Labels can agree by chance although the rows behind them were mixed.
+        let can_tell = together.iter().any(|output| output.is_floating_point() || output.is_complex());
+        Ok(can_tell && count(&together) == Some(2 * rows) && apart.iter().zip(&together).all(agree))
     };
-    count(examples).is_some() && compare().unwrap_or(false)
+    match count(examples).map(|_| compare()) {
+        Some(Err(Failure::Internal(error))) if is_passing(&error) => Err(error),
+        outcome => Ok(matches!(outcome, Some(Ok(true)))),
+    }
+}
+
+/// Whether `error` says something of the moment, and nothing of the model.
+pub(crate) fn is_passing(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Io | ErrorKind::Memory)
 }
 
 /// Other values that a model is likely to take: positive reals, and integers that are still in range as indices.

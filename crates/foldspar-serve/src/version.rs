@@ -75,7 +75,7 @@ impl Version {
         let takes_turns = match bindings::rehearse(&model, &borrowed(&examples)) {
             Ok(has_written) => has_written,
             // A sound model may refuse made-up values. Nothing is known of it then, so the worst is assumed.
-            Err(_) if bindings::stored_inputs(&model).is_none() => true,
+            Err(error) if !rows::is_passing(&error) && bindings::stored_inputs(&model).is_none() => true,
             Err(error) => return Err(error.context(&format!("load: {}: warm-up", path.display()))),
         };
         let summary = model.summary();
@@ -92,7 +92,7 @@ impl Version {
         let is_predictable = options.device.is_cpu() && bindings::has_fixed_work(&model);
         let version = Version::new(Body::Model(Box::new(model)), inputs, outputs, &examples, options.device);
         let version = Version { takes_turns, is_predictable, ..version };
-        Ok(if may_batch { version.batching_if_sound(&examples, least, most) } else { version })
+        if may_batch { version.batching_if_sound(&examples, least, most) } else { Ok(version) }
     }
 
     fn of_function(
@@ -108,17 +108,17 @@ impl Version {
         let may_batch = inputs.iter().chain(&outputs).all(|port| port.shape.first() == Some(&None));
         let version = Version::new(Body::Function(function), inputs, outputs, &examples, options.device);
         match version.call(&examples) {
-            Ok(_) if may_batch => Ok(version.batching_if_sound(&examples, 1, options.max_batch)),
+            Ok(_) if may_batch => version.batching_if_sound(&examples, 1, options.max_batch),
             Ok(_) | Err(Failure::Invalid(_)) => Ok(version),
             Err(failure) => Err(Error::value("load", format!("warm-up: {failure}"))),
         }
     }
 
     /// A request has at `least` so many rows, and a batch at `most` so many.
-    fn batching_if_sound(self, examples: &[Tensor], least: usize, most: usize) -> Version {
+    fn batching_if_sound(self, examples: &[Tensor], least: usize, most: usize) -> Result<Version> {
         let is_sound =
-            least <= most / 2 && rows::are_independent(|inputs| self.call(inputs), examples, least);
-        Version { max_batch: if is_sound { most } else { 1 }, ..self }
+            least <= most / 2 && rows::are_independent(|inputs| self.call(inputs), examples, least)?;
+        Ok(Version { max_batch: if is_sound { most } else { 1 }, ..self })
     }
 
     /// Whether the export allows these sizes, which fit the ports. A batch would hide a fault in the first.

@@ -90,9 +90,15 @@ fn shared_binary<'a>(env: Env<'a>, tensor: Term<'a>) -> NifResult<Option<Binary<
 fn copied_binary<'a>(env: Env<'a>, tensor: Term<'a>) -> NifResult<Binary<'a>> {
     dirty(env, "to_binary", || {
         let plain = bindings::owned(tensor::read(tensor)?.detach().to_cpu()?.resolve_conj()?.contiguous()?)?;
+        let plain = if is_sliver(&plain) { plain.copy()? } else { plain };
         shared(env, &ResourceArc::new(Held(plain)))
             .ok_or_else(|| Error::value("", "the copy is not contiguous"))
     })
+}
+
+/// Whether a binary over `tensor` would keep far more memory alive than the garbage collector counts it for.
+fn is_sliver(tensor: &Tensor) -> bool {
+    bindings::storage_bytes(tensor) / 8 > tensor.numel().saturating_mul(tensor.element_size()).max(128)
 }
 
 fn shared<'a>(env: Env<'a>, held: &ResourceArc<Held>) -> Option<Binary<'a>> {
@@ -101,7 +107,8 @@ fn shared<'a>(env: Env<'a>, held: &ResourceArc<Held>) -> Option<Binary<'a>> {
     let is_plain = tensor.device().is_cpu()
         && tensor.is_contiguous()
         && !tensor.is_conj()
-        && !bindings::is_exposed(tensor);
+        && !bindings::is_exposed(tensor)
+        && !is_sliver(tensor);
     is_plain.then(|| {
         let len = tensor.numel() * tensor.element_size();
         // SAFETY: the elements are contiguous in host memory, which the resource keeps alive and unchanged.

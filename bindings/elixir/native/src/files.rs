@@ -8,7 +8,7 @@ use rustler::types::atom::ok;
 use rustler::{Atom, Binary, Encoder, Env, NifResult, Term};
 
 use crate::run::dirty;
-use crate::{lists, tensor, terms};
+use crate::{tensor, terms};
 
 pub fn path(term: Term<'_>) -> Result<PathBuf> {
     terms::read::<&str>(term, "a path, as a string").map(PathBuf::from)
@@ -31,7 +31,7 @@ fn read_weights<'a>(env: Env<'a>, content: Binary<'a>) -> NifResult<Term<'a>> {
 fn save_weights<'a>(env: Env<'a>, file: Term<'a>, pairs: Term<'a>) -> NifResult<Atom> {
     dirty(env, "save", || {
         let mut state = StateDict::new();
-        for (name, tensor) in terms::pairs(pairs, lists::MAX_ITEMS)? {
+        for (name, tensor) in terms::pairs(pairs, 1 << 16)? {
             state.insert(name, tensor::read(tensor)?);
         }
         io::save_safetensors(path(file)?, &state).map(|()| ok())

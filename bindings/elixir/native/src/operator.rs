@@ -162,11 +162,14 @@ fn argument(term: Term<'_>) -> Result<Value> {
         return terms::device(term).map(Value::Device);
     }
     if term.is_list() || term.is_tuple() {
-        return terms::items(term, MAX_ITEMS)?
-            .into_iter()
-            .map(single)
-            .collect::<Result<_>>()
-            .map(Value::List);
+        // Each is a copy, which no memory limit counts.
+        let mut strings = 0;
+        let item = |item| {
+            let value = single(item)?;
+            strings += usize::from(matches!(value, Value::Str(_)));
+            if strings > 64 { Err(Error::value("", "a list may hold 64 strings at most")) } else { Ok(value) }
+        };
+        return terms::items(term, MAX_ITEMS)?.into_iter().map(item).collect::<Result<_>>().map(Value::List);
     }
     single(term)
 }

@@ -118,6 +118,10 @@ pub(super) fn request(
             binary.len()
         )));
     }
+    // It is sent back, and responses are outside the budget for bodies.
+    if header.id.as_ref().is_some_and(|id| id.len() > 1024) {
+        return Err(Refusal::bad("`id` is too long; the limit is 1024 bytes".to_owned()));
+    }
     let parameters = Parameters::of(header.parameters).map_err(Refusal::bad)?;
     let timeout = parameters.timeout.filter(|&micros| micros > 0).map_or(most_time, Duration::from_micros);
     let is_binary = parameters.binary_data_output.unwrap_or(false);

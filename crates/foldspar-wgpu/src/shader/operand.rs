@@ -24,7 +24,8 @@ impl Operand {
         let words = if self.is_wide { size } else { size.div_ceil(4) };
         let is_packed = size < 4 && !self.is_wide;
         let cell = if words == 1 { "u32".into() } else { format!("vec{words}<u32>") };
-        let held = if is_packed && self.is_written { "atomic<u32>" } else { &cell };
+        let is_atomic = is_packed && self.is_written;
+        let held = if is_atomic { "atomic<u32>" } else { &cell };
         for at in 0..usize::from(self.windows) {
             let binding = known.bindings + at;
             known.code += &format!(
@@ -39,6 +40,7 @@ impl Operand {
             ("is_narrow", usize::from(size < 4)),
             ("is_half", usize::from(size == 2)),
             ("is_packed", usize::from(is_packed)),
+            ("is_atomic", usize::from(is_atomic)),
             ("is_wide", usize::from(self.is_wide)),
             ("is_written", usize::from(self.is_written)),
             ("has_vectors", usize::from(seen.words() == 1)),

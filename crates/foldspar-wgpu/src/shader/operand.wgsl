@@ -6,50 +6,39 @@ fn NAME_decode(bits: ELEMENT) -> SEEN { return DECODED; }
 fn NAME_encode(value: SEEN) -> ELEMENT { return ENCODED; }
 #end
 
+// The buffer that a cell is in, and its place there.
+fn NAME_find(cell: u32) -> vec2<u32> {
+#if is_split
+    return vec2(cell / u32(#cells), cell % u32(#cells));
+#else
+    return vec2(0u, cell);
+#end
+}
+
 fn NAME_load(cell: u32) -> CELL {
+    let found = NAME_find(cell);
 #for w from 0 below windows
-#if is_split
-    if cell / u32(#cells) == $wu {
-        let within = cell % u32(#cells);
+#if is_atomic
+    if found.x == $wu { return atomicLoad(&NAME_buffer$w[found.y]); }
 #else
-    {
-        let within = cell;
+    if found.x == $wu { return NAME_buffer$w[found.y]; }
 #end
-#if is_packed
-#if is_written
-        return atomicLoad(&NAME_buffer$w[within]);
-#else
-        return NAME_buffer$w[within];
 #end
-#else
-        return NAME_buffer$w[within];
-#end
-    }
-#end
-#if !windows
-    return cell;
-#end
-#if is_split
-    return CELL();
-#end
+    // With no buffer, an element is its own position.
+    return CELL(cell);
 }
 
 #if is_written
 // `mask` has the bits to change in a word that other threads write too.
 fn NAME_store(cell: u32, bits: CELL, mask: u32) {
+    let found = NAME_find(cell);
 #for w from 0 below windows
-#if is_split
-    if cell / u32(#cells) == $wu {
-        let within = cell % u32(#cells);
+    if found.x == $wu {
+#if is_atomic
+        atomicAnd(&NAME_buffer$w[found.y], ~mask);
+        atomicOr(&NAME_buffer$w[found.y], bits & mask);
 #else
-    {
-        let within = cell;
-#end
-#if is_packed
-        atomicAnd(&NAME_buffer$w[within], ~mask);
-        atomicOr(&NAME_buffer$w[within], bits & mask);
-#else
-        NAME_buffer$w[within] = bits;
+        NAME_buffer$w[found.y] = bits;
 #end
     }
 #end

@@ -115,6 +115,9 @@ impl Selection {
             let at = at.lt(0.0).select(at + size, at);
             (before.lt(0.0) + at.lt(0.0) + at.ge(size)).select(-1.0, before * size + at)
         });
+        // A lone list keeps a bad position as it is, for a GPU to report.
+        let wrap = formula!(|_, at, size| (at.lt(0.0) * at.ge(-size)).select(at + size, at));
+        let step = if others.is_empty() { wrap } else { step };
         // As in PyTorch, lists on the CPU join those that are not.
         let mut devices = self.lists.iter().map(|(_, list)| list.device());
         let device = devices.find(|device| !device.is_cpu()).unwrap_or_default();
