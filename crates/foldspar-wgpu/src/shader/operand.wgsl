@@ -7,7 +7,7 @@ fn NAME_encode(value: SEEN) -> ELEMENT { return ENCODED; }
 #end
 
 // The buffer that a cell is in, and its place there.
-fn NAME_find(cell: u32) -> vec2<u32> {
+fn NAME_locate(cell: u32) -> vec2<u32> {
 #if is_split
     return vec2(cell / u32(#cells), cell % u32(#cells));
 #else
@@ -16,7 +16,7 @@ fn NAME_find(cell: u32) -> vec2<u32> {
 }
 
 fn NAME_load(cell: u32) -> CELL {
-    let found = NAME_find(cell);
+    let found = NAME_locate(cell);
 #for w from 0 below windows
 #if is_atomic
     if found.x == $wu { return atomicLoad(&NAME_buffer$w[found.y]); }
@@ -31,7 +31,7 @@ fn NAME_load(cell: u32) -> CELL {
 #if is_written
 // `mask` has the bits to change in a word that other threads write too.
 fn NAME_store(cell: u32, bits: CELL, mask: u32) {
-    let found = NAME_find(cell);
+    let found = NAME_locate(cell);
 #for w from 0 below windows
     if found.x == $wu {
 #if is_atomic
