@@ -155,7 +155,7 @@ def main() -> None:
     if not torch.cuda.is_available():
         print("Nothing was measured: PyTorch finds no CUDA GPU to compare with.")
         return
-    foldspar = Foldspar(args.foldspar or common.build_command())
+    foldspar = Foldspar((args.foldspar or common.build_command()).resolve())
     adapter = next((found for found in foldspar("devices")["devices"] if found["name"] == "gpu:0"), None)
     if adapter is None or adapter["software"]:
         raise SystemExit("foldspar finds no real GPU; install the Vulkan loader and the card's Vulkan driver")

@@ -67,6 +67,8 @@ def test_tensors_are_made_viewed_written_and_refuse_to_compute() -> None:
 
 @needs_gpu
 def test_pinned_memory_stays_pinned_and_is_waited_for() -> None:
+    # Until it has done this, PyTorch takes no memory to be pinned.
+    torch.cuda.init()
     x = foldspar.ones(1 << 20, pin_memory=True)
     # Filling the caches may wait for the device.
     x.cuda().to("cpu", non_blocking=True)

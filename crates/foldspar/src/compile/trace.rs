@@ -100,6 +100,10 @@ pub(crate) fn record(
     if !is_tracing() {
         return Err(escaped(name));
     }
+    if !device.is_cpu() {
+        // A transfer may be the first use of its device, which the plan's scratch memory then needs.
+        crate::device::open(device).map_err(|error| error.within(name))?;
+    }
     with(|trace| {
         let inputs = inputs.iter().map(|input| trace.value(name, input)).collect::<Result<_>>()?;
         let placeholder = |spec: Spec| {

@@ -100,7 +100,13 @@ impl Elements {
             let got = format!("type code {code} with {bits} bits and {lanes} lanes");
             Error::dtype("", format!("got DLPack's {got}, which foldspar lacks; convert the tensor first"))
         })?;
-        let layout = layout(description)?;
+        let mut layout = layout(description)?;
+        if !device.is_cpu() {
+            // CuPy divides a negative stride in bytes as if it had no sign.
+            let size = dtype.element_size() as isize;
+            let signed = |stride: isize| Some(stride.wrapping_mul(size) / size).filter(|&signed| signed < 0);
+            layout.strides.iter_mut().for_each(|stride| *stride = signed(*stride).unwrap_or(*stride));
+        }
         if layout.shape.numel() == 0 {
             return Ok(Elements { device, lowest: std::ptr::null_mut(), len: 0, layout, dtype });
         }

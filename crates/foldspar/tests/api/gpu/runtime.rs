@@ -86,13 +86,15 @@ fn only_numbers_and_indices_mix_with_another_device() -> Result<()> {
 }
 
 #[test]
-fn a_compiled_function_may_cross_devices() -> Result<()> {
-    let function = compile(|[x]| x.exp().to(GPU).mul(2).sum_dim(0, true).to_cpu().add(x));
-    let x = Tensor::zeros([3])?.with_grad();
-    let [y] = function.call([&x])?;
-    y.backward()?;
-    assert!(y == [6.; 3] && x.grad()? == [7.; 3]);
-    Ok(())
+fn a_compiled_function_may_cross_to_a_device_that_is_not_open_yet() -> Result<()> {
+    alone(|| {
+        let function = compile(|[x]| x.exp().to(GPU).mul(2).sum_dim(0, true).to_cpu().add(x));
+        let x = Tensor::zeros([3])?.with_grad();
+        let [y] = function.call([&x])?;
+        y.backward()?;
+        assert!(y == [6.; 3] && x.grad()? == [7.; 3]);
+        Ok(())
+    })
 }
 
 #[test]
