@@ -161,9 +161,14 @@ def test_a_group_that_is_freed_has_left() -> None:
 
 
 def test_a_signal_ends_a_wait_and_the_group_goes_on(pair: Pair) -> None:
-    threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
-        pair[1].recv(0)
+    # A shell's background jobs start with this signal ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            pair[1].recv(0)
+    finally:
+        signal.signal(signal.SIGINT, handler)
     pair[0].send(VALUES, 1)
     assert pair[1].recv(0).shape == (2, 3)
 
