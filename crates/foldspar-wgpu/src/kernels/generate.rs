@@ -9,7 +9,7 @@ use super::map;
 use crate::array::Array;
 use crate::job::{Failure, Job, Outcome};
 use crate::launch::Launch;
-use crate::shader::source;
+use crate::shader::{halves, source};
 
 pub fn arange(job: &Job, start: Scalar, step: Scalar, output: &Array) -> Outcome {
     let numbers = [start, step].map(Scalar::to::<f64>);
@@ -26,7 +26,6 @@ pub fn arange(job: &Job, start: Scalar, step: Scalar, output: &Array) -> Outcome
 }
 
 pub fn random(job: &Job, distribution: Distribution, [seed, stream]: [u64; 2], output: &Array) -> Outcome {
-    let halves = |number: u64| [number as u32, (number >> 32) as u32];
     let is_integer = matches!(distribution, Distribution::Integer { .. });
     let mut launch = Launch::new(job, source!("random"), if is_integer { DType::I64 } else { output.dtype });
     let per_block = match distribution {

@@ -10,7 +10,7 @@ use std::hash::{Hash, Hasher};
 
 use foldspar_core::DType;
 pub use formula::{INPUTS, OUTPUTS, SCALARS, Slot, Stage};
-pub use number::{Number, words_of};
+pub use number::{Number, halves, words_of};
 pub use operand::Operand;
 use smallvec::SmallVec;
 

@@ -73,9 +73,13 @@ impl Number {
     }
 }
 
+/// The two words of `bits`, the low one first.
+pub fn halves(bits: u64) -> [u32; 2] {
+    [bits as u32, (bits >> 32) as u32]
+}
+
 /// The words of `value` in the type that `dtype` is computed in.
 pub fn words_of(value: Scalar, dtype: DType) -> SmallVec<[u32; 4]> {
-    let halves = |bits: u64| [bits as u32, (bits >> 32) as u32];
     match Number::of(dtype) {
         Ok(Number::F32) => smallvec![value.to::<f32>().to_bits()],
         Ok(Number::F64) => halves(value.to::<f64>().to_bits())[..].into(),

@@ -164,5 +164,5 @@ impl Group {
 
 /// A payload that no later write can reach, not even one to shared memory.
 fn outgoing(tensor: &Tensor) -> Result<Tensor> {
-    label::frozen(label::payload(tensor)?)
+    crate::bindings::owned(label::payload(tensor)?)
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::engine::{Nap, Transport};
 use super::inbox::{Inbox, Key, Ticket};
-use super::label;
 use crate::autograd::lock;
+use crate::bindings::owned;
 use crate::cuda::lending;
 use crate::{Result, Tensor};
 
@@ -40,7 +40,8 @@ pub(super) fn members(size: usize) -> impl Iterator<Item = Member> {
 
 /// What a receiver in this process gets: the present values, or as between processes, the very memory if it is shared.
 pub(super) fn as_sent(tensor: &Tensor) -> Result<Tensor> {
-    let sent = if tensor.is_shared() { tensor.detach() } else { label::frozen(tensor.detach())? };
+    // What is lent read-only may still be a view of memory that its owner writes to, so it is copied too.
+    let sent = if tensor.is_shared() { tensor.detach() } else { owned(tensor.detach())? };
     lending::claim(&sent)?;
     Ok(sent)
 }

@@ -54,9 +54,3 @@ pub(super) fn check_fit(peer: usize, (dtype, shape): (DType, &Shape), target: &T
         (false, true) => Err(Error::dtype("", text())),
     }
 }
-
-/// `tensor`, copied unless its memory is foldspar's own. What is lent read-only may still be a view of memory that its
-/// owner writes to.
-pub(super) fn frozen(tensor: Tensor) -> Result<Tensor> {
-    crate::bindings::owned(tensor)
-}

@@ -71,7 +71,7 @@ impl Frame {
 
     /// Makes a frame that has to wait independent of later writes.
     pub fn freeze(&mut self) -> Result<()> {
-        self.inline = self.inline.take().map(label::frozen).transpose()?;
+        self.inline = self.inline.take().map(crate::bindings::owned).transpose()?;
         Ok(())
     }
 
