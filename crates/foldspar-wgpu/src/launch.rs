@@ -59,6 +59,11 @@ impl<'a> Launch<'a> {
         self.constant(name, is_set.into())
     }
 
+    /// Sets the flag `has_subgroups`, if the adapter has them.
+    pub fn use_subgroups(&mut self) -> &mut Self {
+        if self.job.adapter().has_subgroups { self.add(Part::Subgroups) } else { self }
+    }
+
     /// `p.NAME`, a size or a position.
     pub fn count(&mut self, name: &'static str, count: usize) -> &mut Self {
         self.check(count <= MOST_COUNTED);

@@ -11,6 +11,12 @@ fn joined(a: Total, b: Total) -> Total {
     return Total(count, a.mean + apart * share, a.squares + b.squares + apart * apart * a.count * share);
 }
 
+#if has_subgroups
+fn total_of(own: Total, lane: u32) -> Total {
+    return Total(subgroupShuffle(own.count, lane), subgroupShuffle(own.mean, lane), subgroupShuffle(own.squares, lane));
+}
+#end
+
 fn run(group: u32, thread: u32) {
     let member = member_of(group, thread);
     let row = rows(member.line);

@@ -11,6 +11,12 @@ fn joined(a: Total, b: Total) -> Total {
     return Total(largest, a.sum * op_exp(a.largest - shift) + b.sum * op_exp(b.largest - shift));
 }
 
+#if has_subgroups
+fn total_of(own: Total, lane: u32) -> Total {
+    return Total(subgroupShuffle(own.largest, lane), subgroupShuffle(own.sum, lane));
+}
+#end
+
 fn run(group: u32, thread: u32) {
     let member = member_of(group, thread);
     let line = lines(member.line);

@@ -7,6 +7,10 @@
 alias Total = T;
 
 fn joined(a: T, b: T) -> T { return op_add(a, b); }
+
+#if has_subgroups
+fn total_of(own: Total, lane: u32) -> Total { return subgroupShuffle(own, lane); }
+#end
 #end
 
 fn run(group: u32, thread: u32) {

@@ -1,4 +1,4 @@
-//! Shares lines of elements among threads, for `library/team.wgsl`.
+//! Shares lines of elements among threads, for `library/team.wgsl` and `library/subgroups.wgsl`.
 //!
 //! The arrangement follows from the sizes alone, so results repeat bit for bit.
 
@@ -55,6 +55,7 @@ impl Teams {
         let teams = THREADS / self.lanes;
         let (blocks, shift) = (self.lines.div_ceil(teams), |count: usize| count.ilog2() as usize);
         launch
+            .use_subgroups()
             .count("line_count", self.lines)
             .count("line_length", self.length)
             .count("piece_length", self.piece_length());

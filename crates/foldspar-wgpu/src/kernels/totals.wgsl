@@ -18,6 +18,12 @@ fn joined(a: Total, b: Total) -> Total {
 #end
 }
 
+#if has_subgroups
+fn total_of(own: Total, lane: u32) -> Total {
+    return Total(subgroupShuffle(own.value, lane), subgroupShuffle(own.index, lane));
+}
+#end
+
 #if x
 // The element at `at`, which is number `position` of its line unless an earlier pass has given it a place.
 fn element(at: u32, position: u32) -> Total {

@@ -10,6 +10,9 @@ use crate::shader::THREADS;
 /// Bounds the size of one buffer, and so of one binding, below what the adapter allows.
 const BUFFER_BYTES: &str = "FOLDSPAR_GPU_BUFFER_BYTES";
 
+/// `0` keeps kernels from using subgroups.
+const SUBGROUPS: &str = "FOLDSPAR_GPU_SUBGROUPS";
+
 /// f64 is read and written as its bits, which takes 64-bit integers.
 pub(super) const F64: Features = Features::SHADER_F64.union(Features::SHADER_INT64);
 
@@ -24,6 +27,8 @@ pub struct Adapter {
     pub is_software: bool,
     /// Whether its shaders can compute in f64.
     pub has_f64: bool,
+    /// Whether neighbouring threads can read each other's registers.
+    pub(crate) has_subgroups: bool,
     /// Whether its memory is the host's.
     pub(crate) shares_memory: bool,
     /// The size of the largest buffer, a power of two. Longer blocks of memory go on in the next.
@@ -78,6 +83,8 @@ fn describe(inner: wgpu::Adapter) -> Adapter {
         api: info.backend.to_str(),
         is_software: info.device_type == DeviceType::Cpu,
         has_f64: inner.features().contains(F64),
+        has_subgroups: inner.features().contains(Features::SUBGROUP)
+            && std::env::var_os(SUBGROUPS).is_none_or(|setting| setting != "0"),
         shares_memory: info.device_type != DeviceType::DiscreteGpu,
         window: 1 << asked.map_or(largest, |asked| asked.max(4096).min(largest)).ilog2(),
         bindings: (limits.max_storage_buffers_per_shader_stage as usize).min(128).saturating_sub(taken),

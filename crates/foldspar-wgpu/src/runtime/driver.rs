@@ -38,7 +38,9 @@ pub struct Driver {
 
 impl Driver {
     pub fn open(name: Device, adapter: &'static Adapter) -> Result<Driver> {
-        let wanted = Features::TIMESTAMP_QUERY | if adapter.has_f64 { F64 } else { Features::empty() };
+        let mut wanted = Features::TIMESTAMP_QUERY;
+        wanted.set(F64, adapter.has_f64);
+        wanted.set(Features::SUBGROUP, adapter.has_subgroups);
         let descriptor = wgpu::DeviceDescriptor {
             required_features: adapter.inner.features() & wanted,
             required_limits: adapter.inner.limits(),

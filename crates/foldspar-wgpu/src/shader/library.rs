@@ -54,13 +54,15 @@ pub fn identifiers(code: &str) -> impl Iterator<Item = &str> {
 }
 
 /// `code`, followed by all that it needs from the library of `number`.
-pub fn link(code: String, number: Number) -> Outcome<String> {
+pub fn link(code: String, number: Number, has_subgroups: bool) -> Outcome<String> {
+    static SUBGROUPS: LazyLock<Library> =
+        LazyLock::new(|| declarations(include_str!("library/subgroups.wgsl")).into_iter().collect());
     let (library, mut seen, mut linked) = (library(number), FxHashSet::default(), String::new());
     let mut unread = vec![code.as_str()];
     while let Some(text) = unread.pop() {
         linked += text;
         for name in identifiers(text).filter(|&name| seen.insert(name)) {
-            match library.get(name) {
+            match SUBGROUPS.get(name).filter(|_| has_subgroups).or_else(|| library.get(name)) {
                 Some(declaration) => unread.push(declaration),
                 None if name.starts_with("op_") => return Err(Failure::Lacking),
                 None => {}

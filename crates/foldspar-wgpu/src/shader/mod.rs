@@ -65,6 +65,7 @@ pub enum Part {
     Combine(&'static str),
     /// Steps of the function `formula`.
     Stage(Stage),
+    Subgroups,
 }
 
 /// All that the source of a launch follows from. It holds no size, so it is the key of a pipeline.
@@ -124,6 +125,7 @@ impl Shader {
         for part in &self.parts {
             match *part {
                 Part::Source(_) | Part::Stage(_) => {}
+                Part::Subgroups => known.constants.push(("has_subgroups".into(), 1)),
                 Part::Constant(name, value) => known.constants.push((name.into(), value)),
                 Part::Words(name, 1) => known.params.push(name.into()),
                 Part::Words(name, count) => {
@@ -155,7 +157,7 @@ impl Shader {
         code.extend(
             sources.chain([include_str!("entry.wgsl")]).map(|text| template::expand(text, &constants)),
         );
-        let code = library::link(code, number)?;
+        let code = library::link(code, number, self.parts.contains(&Part::Subgroups))?;
         if library::identifiers(&code).all(|word| word != "f64") {
             return Ok(code);
         }

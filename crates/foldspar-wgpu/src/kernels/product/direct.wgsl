@@ -4,6 +4,10 @@ alias Total = T;
 
 fn joined(first: T, second: T) -> T { return op_add(first, second); }
 
+#if has_subgroups
+fn total_of(own: Total, lane: u32) -> Total { return subgroupShuffle(own, lane); }
+#end
+
 fn run(group: u32, thread: u32) {
     let member = member_of(group, thread);
     // The batch, the row and the column.

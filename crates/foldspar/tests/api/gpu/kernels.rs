@@ -132,6 +132,12 @@ fn tensors_may_span_several_buffers() -> Result<()> {
 }
 
 #[test]
+fn kernels_agree_with_the_cpu_without_subgroups() -> Result<()> {
+    alone_with(&[("FOLDSPAR_GPU_SUBGROUPS", "0")], || compare(TOTALS).and_then(|()| compare(PRODUCTS)))
+        .map(drop)
+}
+
+#[test]
 fn a_launch_may_have_more_workgroups_than_one_axis_allows() -> Result<()> {
     let count: usize = 65_536 * 256 + 7;
     assert_eq!(Tensor::arange_with(0, count, 1, GPU).narrow(0, -2, 2)?, [count as i64 - 2, count as i64 - 1]);
