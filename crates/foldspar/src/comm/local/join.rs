@@ -8,7 +8,6 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::thread;
 use std::time::Duration;
 
-use rustix::net::sockopt::socket_peercred;
 use rustix::process::geteuid;
 
 use super::link::Link;
@@ -55,7 +54,7 @@ fn failure(cause: impl Into<io::Error>) -> Error {
 
 /// Anyone may bind or call an abstract address, so each side asks the kernel who the other is.
 fn is_own_user(stream: &UnixStream) -> bool {
-    socket_peercred(stream).is_ok_and(|peer| peer.uid == geteuid())
+    socket::peer(stream).is_some_and(|peer| peer.user == geteuid().as_raw())
 }
 
 impl Joiner<'_> {

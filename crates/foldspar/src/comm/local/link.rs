@@ -9,7 +9,6 @@ use std::process;
 use std::sync::Arc;
 
 use rustix::io::Errno;
-use rustix::net::sockopt::socket_peercred;
 use rustix::process::{PidfdFlags, pidfd_open};
 
 use super::frame::{self, Frame};
@@ -44,7 +43,7 @@ pub(super) struct Link {
 impl Link {
     pub fn new(peer: usize, socket: UnixStream, rings: Rings) -> Link {
         let process =
-            socket_peercred(&socket).and_then(|peer| pidfd_open(peer.pid, PidfdFlags::empty())).ok();
+            socket::peer(&socket).and_then(|peer| pidfd_open(peer.process?, PidfdFlags::empty()).ok());
         let (watched, (queue, files)) = (Arc::new(Watched { socket, process }), Default::default());
         Link { peer, watched, rings, queue, files, is_hung_up: false, process: process::id() }
     }
