@@ -1,4 +1,4 @@
-//! Choices between elements: extremes, bounds and masks.
+//! Choices between elements: masks, and stand-ins for what is not finite.
 
 use foldspar_core::formula;
 use foldspar_core::op::Program;
@@ -20,17 +20,6 @@ options! {
         /// For -∞; by default the type's lowest number.
         neginf: Option<f64> = None,
     }
-}
-
-formulas! {
-    /// The larger of `self` and `other`, or NaN if either is.
-    maximum (other): Same = formula!(|a, b| a.max(b));
-    /// The smaller of `self` and `other`, or NaN if either is.
-    minimum (other): Same = formula!(|a, b| a.min(b));
-    /// The larger of `self` and `other`, or the one that is not NaN.
-    fmax (other): Same = formula!(|a, b| b.is_nan().select(a, a.is_nan().select(b, a.max(b))));
-    /// The smaller of `self` and `other`, or the one that is not NaN.
-    fmin (other): Same = formula!(|a, b| b.is_nan().select(a, a.is_nan().select(b, a.min(b))));
 }
 
 /// Takes a value in place of a tensor's own where a mask is true.

@@ -1,7 +1,7 @@
-//! Bounds on elements.
+//! Bounds on elements, and the larger or smaller of two.
 //!
-//! As in PyTorch, an element that equals its bound gets no gradient if the bound is a number, and shares it if the
-//! bound is a tensor.
+//! As in PyTorch, an element that equals its bound in a clamp gets no gradient if the bound is a number, and shares
+//! it if the bound is a tensor.
 
 use foldspar_core::formula;
 use foldspar_core::op::{Expr, Program};
@@ -31,6 +31,38 @@ impl Tensor {
     pub fn clamp_max(&self, max: impl Operand) -> Result<Tensor> {
         let max = bound("clamp_max", self, &max, Side::Upper)?;
         self.map("clamp_max", Typing::Same, below(self, &max), &[&max])
+    }
+
+    /// The larger of `self` and `other`, or NaN if either is.
+    pub fn maximum(&self, other: impl Operand) -> Result<Tensor> {
+        self.bounded("maximum", &other, Side::Lower, formula!(|a, b| a.max(b)))
+    }
+
+    /// The smaller of `self` and `other`, or NaN if either is.
+    pub fn minimum(&self, other: impl Operand) -> Result<Tensor> {
+        self.bounded("minimum", &other, Side::Upper, formula!(|a, b| a.min(b)))
+    }
+
+    /// The larger of `self` and `other`, or the one that is not NaN.
+    pub fn fmax(&self, other: impl Operand) -> Result<Tensor> {
+        let program = formula!(|a, b| b.is_nan().select(a, a.is_nan().select(b, a.max(b))));
+        self.bounded("fmax", &other, Side::Lower, program)
+    }
+
+    /// The smaller of `self` and `other`, or the one that is not NaN.
+    pub fn fmin(&self, other: impl Operand) -> Result<Tensor> {
+        let program = formula!(|a, b| b.is_nan().select(a, a.is_nan().select(b, a.min(b))));
+        self.bounded("fmin", &other, Side::Upper, program)
+    }
+
+    fn bounded(
+        &self,
+        name: &'static str,
+        other: &dyn Operand,
+        side: Side,
+        program: &'static Program,
+    ) -> Result<Tensor> {
+        self.map(name, Typing::Same, program, &[&bound(name, self, other, side)?])
     }
 
     /// [`Tensor::clamp`] in place.

@@ -195,6 +195,7 @@ fn a_bound_beyond_an_integer_type_bounds_nothing() -> Result<()> {
         let (mut x, far) = (vector([0, 5, 100]).to(dtype)?, (1i64 << 32) + 3);
         assert_eq!(x.clamp(-far, far)?, [0, 5, 100], "{dtype}");
         assert_eq!(x.clamp_min(-1).clamp_max(far)?, [0, 5, 100], "{dtype}");
+        assert_eq!(x.maximum(-1).minimum(far).fmax(-far).fmin(far)?, [0, 5, 100], "{dtype}");
         assert_eq!(x.hardtanh(-1e10, 1e10)?, [0, 5, 100], "{dtype}");
         x.clamp_(4, far)?;
         assert_eq!(x, [4, 5, 100], "{dtype}");
