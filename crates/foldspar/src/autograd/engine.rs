@@ -33,28 +33,36 @@ pub(super) struct Pass<'a> {
     reached: BTreeMap<Key, Reached>,
     targets: Option<Targets<'a>>,
     retain: bool,
+    /// The gradients of the outputs that retain theirs.
+    retained: Vec<(Edge, Sum)>,
 }
 
 impl<'a> Pass<'a> {
     /// Adds the gradient of `root`, seeded with `seed`, to every leaf that it depends on.
     pub fn into_leaves(root: &Edge, seed: Tensor, retain: bool) -> Result<()> {
-        // Leaves come last, so a pass that fails on the way leaves their gradients as they were.
-        for (leaf, sum) in Pass::to_leaves([(root, seed)], retain)? {
-            leaf.kept().map_or(Ok(()), |mut kept| sum.keep_in(&mut kept))?;
+        let mut pass = Pass::new(None, retain);
+        pass.run([(root, seed)])?;
+        for (leaf, sums) in pass.reached.values_mut().filter(|(leaf, _)| leaf.is_watched()) {
+            if let Some(sum) = &mut sums[0] {
+                *sum = Sum::of(leaf.hooked(0, sum.total()?)?)?;
+            }
+        }
+        // Nothing is kept until here, so a pass that fails on the way leaves every gradient as it was.
+        for (edge, sum) in std::mem::take(&mut pass.retained).into_iter().chain(pass.leaves()) {
+            edge.with_kept(|kept| sum.keep_in(kept)).transpose()?;
         }
         Ok(())
     }
 
-    fn to_leaves<'e>(
-        roots: impl IntoIterator<Item = (&'e Edge, Tensor)>,
-        retain: bool,
-    ) -> Result<impl Iterator<Item = (Edge, Sum)>> {
-        let mut pass = Pass { reached: BTreeMap::new(), targets: None, retain };
-        pass.run(roots)?;
-        Ok(pass
-            .reached
+    fn new(targets: Option<Targets<'a>>, retain: bool) -> Pass<'a> {
+        Pass { reached: BTreeMap::new(), targets, retain, retained: Vec::new() }
+    }
+
+    /// What is left after a run without targets.
+    fn leaves(self) -> impl Iterator<Item = (Edge, Sum)> {
+        self.reached
             .into_values()
-            .filter_map(|(node, mut sums)| Some((Edge { node, output: 0 }, sums.pop()??))))
+            .filter_map(|(node, mut sums)| Some((Edge { node, output: 0 }, sums.pop()??)))
     }
 
     /// The gradient at each of `edges`, where there is one. No leaf changes.
@@ -65,7 +73,7 @@ impl<'a> Pass<'a> {
         edges: &'a [Edge],
     ) -> Result<Vec<Option<Tensor>>> {
         let targets = Targets { edges, found: vec![None; edges.len()], between: between(root, edges) };
-        let mut pass = Pass { reached: BTreeMap::new(), targets: Some(targets), retain };
+        let mut pass = Pass::new(Some(targets), retain);
         pass.run([(root, seed)])?;
         Ok(pass.targets.map(|targets| targets.found).unwrap_or_default())
     }
@@ -80,7 +88,10 @@ impl<'a> Pass<'a> {
         {
             let (node, mut sums) = last.remove();
             let grads = sums.drain(..).map(|sum| sum.map(|mut sum| sum.total()).transpose());
-            let grads: SmallVec<[Option<Tensor>; 2]> = grads.collect::<Result<_>>()?;
+            let mut grads: SmallVec<[Option<Tensor>; 2]> = grads.collect::<Result<_>>()?;
+            if node.is_watched() {
+                self.watch(&node, &mut grads)?;
+            }
             if let Some(Targets { edges, found, .. }) = &mut self.targets {
                 for (edge, found) in
                     edges.iter().zip(found).filter(|(edge, _)| Arc::ptr_eq(&edge.node, &node))
@@ -89,6 +100,18 @@ impl<'a> Pass<'a> {
                 }
             }
             self.step(&node, &grads)?;
+        }
+        Ok(())
+    }
+
+    /// Runs the hooks of `node`'s outputs on `grads`, and notes those to retain.
+    fn watch(&mut self, node: &Arc<Node>, grads: &mut [Option<Tensor>]) -> Result<()> {
+        for (output, grad) in grads.iter_mut().enumerate() {
+            let Some(grad) = grad else { continue };
+            *grad = node.hooked(output, grad.clone())?;
+            if self.targets.is_none() && node.retains(output) {
+                self.retained.push((Edge { node: node.clone(), output }, Sum::of(grad.clone())?));
+            }
         }
         Ok(())
     }
@@ -139,6 +162,7 @@ impl<'a> Pass<'a> {
         if let (Piece::Product { left, right }, Rule::Alias(Alias::Permute(order))) =
             (&piece, &edge.node.rule)
             && order[..] == [1, 0]
+            && !edge.node.is_watched()
             && self
                 .targets
                 .as_ref()
@@ -164,8 +188,9 @@ impl<'a> Pass<'a> {
 /// What would be added to each leaf that `roots` depend on. Neither the leaves nor the graph change.
 pub(crate) fn leaf_pieces<'e>(roots: impl Iterator<Item = (&'e Edge, Tensor)>) -> Result<Vec<(Edge, Piece)>> {
     super::no_grad(|| {
-        let mut pieces = Vec::new();
-        for (leaf, sum) in Pass::to_leaves(roots, true)? {
+        let (mut pass, mut pieces) = (Pass::new(None, true), Vec::new());
+        pass.run(roots)?;
+        for (leaf, sum) in pass.leaves() {
             pieces.extend(sum.into_pieces()?.into_iter().map(|piece| (leaf.clone(), piece)));
         }
         Ok(pieces)

@@ -1,12 +1,13 @@
 //! The record of operations that the backward pass walks.
 
 use std::cell::Cell;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use foldspar_core::Kind;
 use foldspar_core::op::Op;
 use smallvec::SmallVec;
 
+use super::hooks::Watchers;
 use super::{Function, Sum, is_grad_enabled, rules};
 use crate::dispatch::Alias;
 use crate::tensor::Data;
@@ -54,6 +55,7 @@ pub(super) struct Node {
     pub inputs: SmallVec<[Input; 2]>,
     /// `None` once a backward pass has freed the values.
     saved: Mutex<Option<Saved>>,
+    pub watchers: OnceLock<Arc<Mutex<Watchers>>>,
 }
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -62,8 +64,19 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Edge {
     pub(super) fn leaf() -> Edge {
-        let rule = Rule::Leaf(Box::default());
-        let node = Node { order: 0, name: "leaf", rule, inputs: SmallVec::new(), saved: Mutex::new(None) };
+        Edge::first(0, "leaf", Rule::Leaf(Box::default()), SmallVec::new(), None)
+    }
+
+    /// The first output of a new node.
+    #[inline]
+    fn first(
+        order: u64,
+        name: &'static str,
+        rule: Rule,
+        inputs: SmallVec<[Input; 2]>,
+        saved: Option<Saved>,
+    ) -> Edge {
+        let node = Node { order, name, rule, inputs, saved: Mutex::new(saved), watchers: OnceLock::new() };
         Edge { node: Arc::new(node), output: 0 }
     }
 
@@ -89,11 +102,11 @@ impl Edge {
         }
     }
 
-    /// The gradient kept so far, if this is a leaf.
-    pub(crate) fn kept(&self) -> Option<MutexGuard<'_, Option<Sum>>> {
+    /// Runs `work` on the gradient kept so far, if this is a leaf or retains its gradient.
+    pub(crate) fn with_kept<T>(&self, work: impl FnOnce(&mut Option<Sum>) -> T) -> Option<T> {
         match &self.node.rule {
-            Rule::Leaf(kept) => Some(lock(kept)),
-            _ => None,
+            Rule::Leaf(kept) => Some(work(&mut lock(kept))),
+            _ => lock(self.node.watchers.get()?).retained.get_mut(&self.output).map(work),
         }
     }
 }
@@ -200,8 +213,7 @@ fn describe<'a>(rule: &Rule, inputs: impl Iterator<Item = &'a Tensor>) -> SmallV
 }
 
 fn connect(name: &'static str, rule: Rule, inputs: SmallVec<[Input; 2]>, saved: Saved) -> Edge {
-    let order = next_order(&inputs);
-    Edge { node: Arc::new(Node { order, name, rule, inputs, saved: Mutex::new(Some(saved)) }), output: 0 }
+    Edge::first(next_order(&inputs), name, rule, inputs, Some(saved))
 }
 
 /// A logical clock: it orders nodes across threads with no shared counter.

@@ -59,27 +59,26 @@ impl Tensor {
         no_grad(|| Pass::into_leaves(root, seed, options.retain_graph))
     }
 
-    /// The gradient that this leaf has collected. It is an error if there is none.
+    /// The gradient that this leaf, or a tensor that [retains it](Tensor::retain_grad), has collected. It is
+    /// an error if there is none.
     pub fn grad(&self) -> Result<Tensor> {
         let missing = |cause: &str| Error::gradient("grad", format!("the tensor has no gradient: {cause}"));
         let edge = self.edge.as_ref().ok_or_else(|| missing("call `set_requires_grad` before using it"))?;
-        let kept = edge.kept().ok_or_else(|| missing("it is not a leaf, so ask `autograd::grad` for it"))?;
         // A copy of the sum, so that looking at sparse rows does not make the optimiser's step dense.
-        let sum = kept.clone();
-        drop(kept);
+        let sum = edge.with_kept(|kept| kept.clone()).ok_or_else(|| {
+            missing("it is not a leaf, so call `retain_grad` on it, or ask `autograd::grad` for it")
+        })?;
         no_grad(|| sum.ok_or_else(|| missing("no `backward` has reached it"))?.total())
     }
 
     /// Whether [`Tensor::grad`] has a gradient to give.
     pub fn has_grad(&self) -> bool {
-        self.edge.as_ref().and_then(Edge::kept).is_some_and(|kept| kept.is_some())
+        self.with_kept(|kept| kept.is_some()) == Some(true)
     }
 
     /// Forgets the gradient that this leaf has collected.
     pub fn zero_grad(&self) {
-        if let Some(mut kept) = self.edge.as_ref().and_then(Edge::kept) {
-            *kept = None;
-        }
+        self.with_kept(|kept| *kept = None);
     }
 
     /// Replaces the gradient that this leaf has collected.
@@ -97,10 +96,11 @@ impl Tensor {
     pub(crate) fn keep_grad(&self, piece: Piece) -> Result<()> {
         let mut sum = Sum::new(self.shape().clone(), self.dtype());
         sum.add(piece)?;
-        let kept = self.edge.as_ref().and_then(Edge::kept);
-        *kept.ok_or_else(|| {
-            Error::gradient("set_grad", "the tensor is not a leaf that requires a gradient")
-        })? = Some(sum);
-        Ok(())
+        self.with_kept(|kept| *kept = Some(sum))
+            .ok_or_else(|| Error::gradient("set_grad", "the tensor is not a leaf that requires a gradient"))
+    }
+
+    pub(crate) fn with_kept<T>(&self, work: impl FnOnce(&mut Option<Sum>) -> T) -> Option<T> {
+        self.edge.as_ref()?.with_kept(work)
     }
 }

@@ -22,6 +22,7 @@
 mod engine;
 mod function;
 mod graph;
+mod hooks;
 pub(crate) mod methods;
 pub(crate) mod mode;
 mod rules;
@@ -31,6 +32,7 @@ use engine::Pass;
 pub(crate) use engine::leaf_pieces;
 pub use function::{Function, apply};
 pub(crate) use graph::{Edge, Rule, is_recorded, lock, node, record};
+pub use hooks::RemovableHandle;
 pub use mode::{is_grad_enabled, no_grad, with_grad_enabled};
 pub(crate) use sum::{Piece, Sum};
 

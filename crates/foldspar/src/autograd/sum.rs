@@ -71,6 +71,13 @@ impl Sum {
         }
     }
 
+    /// The sum that `whole` is all of.
+    pub fn of(whole: Tensor) -> Result<Sum> {
+        let mut sum = Sum::new(whole.shape().clone(), whole.dtype());
+        sum.add(Piece::Dense(whole))?;
+        Ok(sum)
+    }
+
     pub fn add(&mut self, piece: Piece) -> Result<()> {
         let (Piece::Dense(part)
         | Piece::Rows { values: part, .. }

@@ -175,8 +175,8 @@ impl Update {
 
 /// The distinct rows of `leaf` that have a gradient, and that gradient, unless it is dense.
 pub(crate) fn summed_rows(leaf: &Tensor) -> Result<Option<(Tensor, Tensor)>> {
-    let kept = leaf.edge.as_ref().and_then(|edge| edge.kept());
-    let Some(pieces) = kept.as_ref().and_then(|kept| kept.as_ref()?.as_rows()) else { return Ok(None) };
+    let rows = leaf.with_kept(|kept| Some(kept.as_ref()?.as_rows()?.to_vec()));
+    let Some(pieces) = &rows.flatten() else { return Ok(None) };
     let mut trips = Vec::new();
     for (input, (index, _)) in (0..).zip(pieces) {
         trips.extend((0..).zip(index.to_vec::<i64>()?).map(|(from, row)| (row, input, from)));

@@ -11,6 +11,7 @@ mod fold;
 mod fusion;
 #[cfg(feature = "gpu")]
 mod gpu;
+mod hooks;
 mod image;
 mod inspection;
 mod layers;
