@@ -32,7 +32,7 @@ impl Model {
         compute(py, || {
             let model = pt2::Model::load_with(path, options)?;
             if !device.is_cpu() {
-                model.convert(device.into()).map_err(|error| error.within("load"))?;
+                model.to(device).map_err(|error| error.within("load"))?;
             }
             Ok(Model { model, device })
         })

@@ -23,7 +23,7 @@ pub struct Inspect {
 
 impl Inspect {
     pub fn execute(self) -> Result<String> {
-        let not_a_model = match pt2::inspect(&self.file, load_options(self.program.clone())) {
+        let not_a_model = match pt2::inspect_with(&self.file, load_options(self.program.clone())) {
             Ok(summary) if self.json => return Ok(model_json(&summary).to_string()),
             Ok(summary) => return Ok(summary.to_string()),
             Err(error) => error,

@@ -44,7 +44,7 @@ impl Source {
         if let Some(path) = &self.weights {
             model.load_state_dict(&io::load(path)?).map_err(|error| error.within("--weights"))?;
         }
-        model.convert(self.device.into())?;
+        model.to(self.device)?;
         Ok(model)
     }
 

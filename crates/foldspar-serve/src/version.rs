@@ -70,7 +70,7 @@ impl Version {
 
     fn of_file(path: &Path, options: &Options) -> Result<Version> {
         let model = Model::load_with(path, LoadOptions::new().mmap(false))?;
-        model.convert(options.device.into())?;
+        model.to(options.device)?;
         let examples = moved(&model.example_inputs()?, options.device)?;
         let takes_turns = match bindings::rehearse(&model, &borrowed(&examples)) {
             Ok(has_written) => has_written,

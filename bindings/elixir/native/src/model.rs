@@ -43,7 +43,7 @@ fn load_model<'a>(env: Env<'a>, path: Term<'a>, options: Term<'a>) -> NifResult<
             })?;
         foldspar::synchronize(device)?;
         let model = Model::load_with(files::path(path)?, options)?;
-        model.convert(device.into())?;
+        model.to(device)?;
         let loaded = ResourceArc::new(Loaded { model, device });
         let summary = loaded.model.summary();
         let fields = [

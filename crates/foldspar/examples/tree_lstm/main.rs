@@ -108,7 +108,7 @@ fn run(flags: &Flags) -> Result<(), Box<dyn Error>> {
 fn train(corpus: &Corpus, flags: &Flags, ranks: &Ranks) -> Result<Results, Box<dyn Error>> {
     foldspar::manual_seed(flags.seed);
     let model = TreeLstm::new(corpus.words, corpus.classes)?;
-    model.convert(flags.device.into())?;
+    model.to(flags.device)?;
     let encoder = model.encoder();
     let params = model.parameters();
     let mut optimizer = Adagrad::new(params.clone(), LEARNING_RATE)?;

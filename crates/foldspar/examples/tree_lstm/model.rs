@@ -22,7 +22,7 @@ impl TreeLstm {
     pub fn new(words: usize, classes: usize) -> Result<TreeLstm> {
         let vectors = init::uniform([words, EMBEDDING], -0.05, 0.05)?;
         Ok(TreeLstm {
-            embedding: Embedding::from_pretrained(vectors, EmbeddingOptions::new().sparse(true))?,
+            embedding: Embedding::from_pretrained_with(vectors, EmbeddingOptions::new().sparse(true))?,
             leaf_gates: Linear::new(EMBEDDING, 3 * HIDDEN)?,
             branch_gates: Linear::new(2 * HIDDEN, 5 * HIDDEN)?,
             classifier: Linear::new(HIDDEN, classes)?,

@@ -112,14 +112,14 @@ impl Group {
     }
 
     /// Joins the processes that `mpirun` started with this one. Unless another library has, it initialises MPI, and
-    /// finalises it when the process exits. Messages arrive on the CPU.
-    #[cfg(feature = "mpi")]
+    /// finalises it when the process exits. Messages arrive on the CPU. It needs the feature `mpi`.
+    #[cfg(any(feature = "mpi", doc))]
     pub fn mpi() -> Result<Group> {
         Group::mpi_with(GroupOptions::new())
     }
 
     /// [`Group::mpi`], with options.
-    #[cfg(feature = "mpi")]
+    #[cfg(any(feature = "mpi", doc))]
     pub fn mpi_with(options: GroupOptions) -> Result<Group> {
         named("Group", || Ok(Group::new(mpi::join(options.timeout)?, &options)))
     }

@@ -10,6 +10,8 @@ mod scratch;
 pub(crate) mod trace;
 mod traced;
 
+use std::fmt;
+
 pub(crate) use backward::Backward;
 pub(crate) use cache::Cache;
 
@@ -24,6 +26,12 @@ type Function<'a> = Box<dyn Fn(&[Tensor]) -> Result<Vec<Tensor>> + Send + Sync +
 pub struct Compiled<'a, const INPUTS: usize, const OUTPUTS: usize> {
     function: Function<'a>,
     cache: Cache,
+}
+
+impl<const I: usize, const O: usize> fmt::Debug for Compiled<'_, I, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Compiled").field("inputs", &I).field("outputs", &O).finish_non_exhaustive()
+    }
 }
 
 /// Makes `function` faster, forward and backward. Its results change only by rounding.

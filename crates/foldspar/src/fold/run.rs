@@ -2,6 +2,8 @@
 
 use super::scheduler::Graph;
 use super::values::Rows;
+use std::fmt;
+
 use super::{Batch, Fold, Node, Schedule, Source};
 use crate::{Error, Result, Tensor};
 
@@ -100,5 +102,14 @@ impl Fold<'_> {
             }
         };
         self.values.gather(&sources.map(rows).collect::<Vec<_>>())
+    }
+}
+
+impl fmt::Debug for Fold<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fold")
+            .field("ops", &self.ops.len())
+            .field("calls", &self.calls.len())
+            .finish_non_exhaustive()
     }
 }

@@ -48,7 +48,7 @@ pub use load::{LoadOptions, load, load_bytes, load_tensor, load_with};
 pub use npy::save_npy;
 pub use npz::{save_npz, save_npz_compressed};
 pub use safetensors::save_safetensors;
-pub use state_dict::{Misfit, StateDict};
+pub use state_dict::{IncompatibleKeys, StateDict};
 
 use crate::Error;
 

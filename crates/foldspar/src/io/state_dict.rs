@@ -159,21 +159,22 @@ impl StateDict {
         &self,
         slots: &[(String, Tensor)],
         strict: bool,
-    ) -> Result<(Vec<Option<Tensor>>, Misfit)> {
+    ) -> Result<(Vec<Option<Tensor>>, IncompatibleKeys)> {
         let wanted: std::collections::HashSet<&str> = slots.iter().map(|(name, _)| name.as_str()).collect();
-        let extra = self.names().filter(|name| !wanted.contains(name)).map(String::from).collect();
-        let (mut misfit, mut misshapen) = (Misfit { missing: Vec::new(), extra }, Vec::new());
+        let unexpected_keys = self.names().filter(|name| !wanted.contains(name)).map(String::from).collect();
+        let (mut misfit, mut misshapen) =
+            (IncompatibleKeys { missing_keys: Vec::new(), unexpected_keys }, Vec::new());
         for (name, slot) in slots {
             let shape = self.entries.get(name).map(|entry| &entry.layout().shape);
             match shape {
-                None => misfit.missing.push(name.clone()),
+                None => misfit.missing_keys.push(name.clone()),
                 Some(shape) if shape != slot.shape() => {
                     misshapen.push(format!("{name} is {shape}, not {}", slot.shape()))
                 }
                 Some(_) => {}
             }
         }
-        if !misshapen.is_empty() || strict && misfit != Misfit::default() {
+        if !misshapen.is_empty() || strict && misfit != IncompatibleKeys::default() {
             return Err(misfit.error(&misshapen));
         }
         let converted = |(name, slot): &(String, Tensor)| {
@@ -232,26 +233,28 @@ impl fmt::Debug for StateDict {
 /// The names that a model and a [`StateDict`] do not share.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Misfit {
+pub struct IncompatibleKeys {
     /// Those that only the model has.
-    pub missing: Vec<String>,
+    pub missing_keys: Vec<String>,
     /// Those that only the state dict has.
-    pub extra: Vec<String>,
+    pub unexpected_keys: Vec<String>,
 }
 
-impl Misfit {
+impl IncompatibleKeys {
     fn error(&self, misshapen: &[String]) -> Error {
         let mut message = String::from("the state dict does not fit, and nothing was changed");
-        for (fault, names, separator) in
-            [("missing", &*self.missing, ", "), ("extra", &self.extra, ", "), ("misshapen", misshapen, "; ")]
-        {
+        for (fault, names, separator) in [
+            ("missing", &*self.missing_keys, ", "),
+            ("extra", &self.unexpected_keys, ", "),
+            ("misshapen", misshapen, "; "),
+        ] {
             if !names.is_empty() {
                 message += &format!("\n  {fault}: {}", names.join(separator));
             }
         }
         // The usual cause: a whole checkpoint, or a model that was saved inside a wrapper.
-        let parent = self.missing.first().and_then(|name| {
-            self.extra.iter().find_map(|extra| extra.strip_suffix(name.as_str())?.strip_suffix('.'))
+        let parent = self.missing_keys.first().and_then(|name| {
+            self.unexpected_keys.iter().find_map(|extra| extra.strip_suffix(name.as_str())?.strip_suffix('.'))
         });
         if let Some(parent) = parent {
             message += &format!("\n  the names may be under {parent:?}; try `child({parent:?})`");

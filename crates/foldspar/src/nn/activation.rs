@@ -2,7 +2,7 @@
 
 use super::{Layer, Module, Param};
 use crate::ops::named;
-use crate::{Result, Tensor};
+use crate::{Result, SoftplusOptions, Tensor};
 
 macro_rules! plain {
     ($($Name:ident $method:ident),*) => {$(
@@ -59,7 +59,6 @@ with_settings! {
     Elu elu(alpha: f64) or (1.0);
     Celu celu(alpha: f64) or (1.0);
     Hardtanh hardtanh(min: f64, max: f64) or (-1.0, 1.0);
-    Softplus softplus_with(beta: f64, threshold: f64) or (1.0, 20.0);
     Hardshrink hardshrink(lambda: f64) or (0.5);
     Softshrink softshrink(lambda: f64) or (0.5);
     Threshold threshold(threshold: f64, value: f64);
@@ -67,6 +66,28 @@ with_settings! {
     Softmin softmin(dim: isize);
     Softmax softmax(dim: isize);
     LogSoftmax log_softmax(dim: isize);
+}
+
+/// [`Tensor::softplus`] as a layer.
+#[derive(Clone, Debug, Default, Module)]
+pub struct Softplus(#[module(skip)] SoftplusOptions);
+
+impl Softplus {
+    /// A layer with PyTorch's defaults.
+    pub fn new() -> Softplus {
+        Softplus::default()
+    }
+
+    /// [`Softplus::new`], with options.
+    pub fn with(options: SoftplusOptions) -> Softplus {
+        Softplus(options)
+    }
+}
+
+impl Layer for Softplus {
+    fn forward(&self, input: &Tensor) -> Result<Tensor> {
+        input.softplus_with(self.0.clone())
+    }
 }
 
 /// [`Tensor::prelu`] with trained slopes.

@@ -147,7 +147,7 @@ fn counted_batch(
     if let Some(counter) = counter.filter(|_| is_cumulative) {
         options.momentum = 1.0 / (counter.get().item::<f64>()? + 1.0);
     }
-    let output = with_running(running, options.training, |running| input.batch_norm(running, options))?;
+    let output = with_running(running, options.training, |running| input.batch_norm_with(running, options))?;
     counter.map_or(Ok(()), |counter| counter.update(|count| count.add_(1)))?;
     Ok(output)
 }
@@ -159,7 +159,7 @@ fn instances(
     is_batched: bool,
 ) -> Result<Tensor> {
     let batch = if is_batched { input.clone() } else { input.unsqueeze(0)? };
-    with_running(running, options.training, |running| batch.instance_norm(running, options))?
+    with_running(running, options.training, |running| batch.instance_norm_with(running, options))?
         .reshape(input.shape())
 }
 

@@ -34,7 +34,7 @@ impl Embedding {
     /// [`Embedding::new`], with options.
     pub fn with(rows: usize, width: usize, options: EmbeddingOptions) -> Result<Embedding> {
         let layer =
-            Embedding::from_pretrained(named("Embedding", || Tensor::randn([rows, width]))?, options)?;
+            Embedding::from_pretrained_with(named("Embedding", || Tensor::randn([rows, width]))?, options)?;
         if let Some(row) = layer.padding {
             named("Embedding", || layer.weight.update(|table| table.index_put_(row, 0)))?;
         }
@@ -42,7 +42,12 @@ impl Embedding {
     }
 
     /// A table that starts as the matrix `weight`, and trains.
-    pub fn from_pretrained(weight: Tensor, options: EmbeddingOptions) -> Result<Embedding> {
+    pub fn from_pretrained(weight: Tensor) -> Result<Embedding> {
+        Embedding::from_pretrained_with(weight, EmbeddingOptions::new())
+    }
+
+    /// [`Embedding::from_pretrained`], with options.
+    pub fn from_pretrained_with(weight: Tensor, options: EmbeddingOptions) -> Result<Embedding> {
         if weight.dim() != 2 {
             return Err(crate::Error::shape(
                 "Embedding",

@@ -71,7 +71,7 @@ impl EmbeddingBag {
 
     /// Pools the bags of the vector `indices` that start at `offsets`. `weights`, one per index, scale the vectors
     /// of a sum.
-    pub fn forward_with(
+    pub fn forward_with_offsets(
         &self,
         indices: &Tensor,
         offsets: &Tensor,
@@ -154,7 +154,7 @@ impl Bags {
 impl Layer for EmbeddingBag {
     fn forward(&self, input: &Tensor) -> Result<Tensor> {
         let [bags, size] = input.shape()[..] else {
-            let rule = "it takes [bags, indices], or a vector and its offsets in `forward_with`";
+            let rule = "it takes [bags, indices], or a vector and its offsets in `forward_with_offsets`";
             return Err(Error::shape(NAME, format!("got {}; {rule}", input.shape())));
         };
         named(NAME, || {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{Buffer, Loading, Param};
 use crate::compile::trace;
-use crate::io::{Misfit, StateDict};
+use crate::io::{IncompatibleKeys, StateDict};
 use crate::ops::named;
 use crate::{Result, Tensor, TensorOptions};
 
@@ -50,7 +50,7 @@ pub trait Module {
 
     /// [`Module::load_state_dict`] that returns the missing and extra names instead of refusing them, as
     /// `strict=False` in PyTorch. A wrong shape is still an error.
-    fn load_partial_state_dict(&self, state: &StateDict) -> Result<Misfit> {
+    fn load_partial_state_dict(&self, state: &StateDict) -> Result<IncompatibleKeys> {
         named("load_partial_state_dict", || Loading::prepare(self, state, false)?.apply())
     }
 
@@ -74,24 +74,18 @@ pub trait Module {
         set_training(self, false);
     }
 
-    /// Converts the parameters and buffers, as `Module.to` in PyTorch: their device, the type of floating-point ones only,
+    /// Converts the parameters and buffers, in place: their device, the type of floating-point ones only,
     /// and the memory format of those that have its rank. If one fails, none changes.
-    fn convert(&self, options: TensorOptions) -> Result<()> {
-        let cells = cells(self);
-        let convert = |(_, cell): &(String, Param)| {
-            let values = cell.get().detach();
-            let dtype = options.dtype.filter(|_| values.is_floating_point() || values.is_complex());
-            let memory_format = options.memory_format.filter(|format| format.order(values.dim()).is_some());
-            values.to(TensorOptions { dtype, memory_format, ..options.clone() })
-        };
-        let converted: Vec<Tensor> = cells.iter().map(convert).collect::<Result<_>>()?;
-        cells.iter().zip(converted).for_each(|((_, cell), values)| cell.set(values));
-        Ok(())
+    fn to(&self, options: impl Into<TensorOptions>) -> Result<()>
+    where
+        Self: Sized,
+    {
+        convert(self, &options.into())
     }
 
     /// Moves the parameters and buffers as [`Tensor::to_gpu`] does. If one fails, none moves.
     fn to_gpu(&self) -> Result<()> {
-        self.convert(crate::gpu::or_cpu().into())
+        convert(self, &crate::gpu::or_cpu().into())
     }
 }
 
@@ -165,6 +159,19 @@ fn distinct<M: Module + ?Sized>(module: &M, pick: fn(Part<'_>) -> Option<&Param>
         );
     });
     found
+}
+
+fn convert<M: Module + ?Sized>(module: &M, options: &TensorOptions) -> Result<()> {
+    let cells = cells(module);
+    let convert = |(_, cell): &(String, Param)| {
+        let values = cell.get().detach();
+        let dtype = options.dtype.filter(|_| values.is_floating_point() || values.is_complex());
+        let memory_format = options.memory_format.filter(|format| format.order(values.dim()).is_some());
+        values.to(TensorOptions { dtype, memory_format, ..options.clone() })
+    };
+    let converted: Vec<Tensor> = cells.iter().map(convert).collect::<Result<_>>()?;
+    cells.iter().zip(converted).for_each(|((_, cell), values)| cell.set(values));
+    Ok(())
 }
 
 fn set_training<M: Module + ?Sized>(module: &M, training: bool) {

@@ -5,8 +5,9 @@ use crate::{AvgPoolOptions, MaxPoolOptions, MaxUnpoolOptions, PatchOptions, Resu
 
 /// Declares a layer that holds a kernel size and options, with its constructors.
 macro_rules! windowed {
-    ($Name:ident, $Options:ident, $function:ident) => {
+    ($(#[$meta:meta])* $Name:ident, $Options:ident, $function:ident) => {
         #[doc = concat!("[`Tensor::", stringify!($function), "`] as a layer.")]
+        $(#[$meta])*
         #[derive(Clone, Debug, Module)]
         pub struct $Name {
             #[module(skip)]
@@ -30,8 +31,8 @@ macro_rules! windowed {
 }
 
 macro_rules! sliding {
-    ($Options:ident: $($Name:ident $function:ident),*) => {$(
-        windowed!($Name, $Options, $function);
+    ($Options:ident: $($(#[$meta:meta])* $Name:ident $function:ident),*) => {$(
+        windowed!($(#[$meta])* $Name, $Options, $function);
 
         impl Layer for $Name {
             fn forward(&self, input: &Tensor) -> Result<Tensor> {
@@ -43,7 +44,7 @@ macro_rules! sliding {
 
 sliding!(MaxPoolOptions: MaxPool1d max_pool1d_with, MaxPool2d max_pool2d_with, MaxPool3d max_pool3d_with);
 sliding!(AvgPoolOptions: AvgPool1d avg_pool1d_with, AvgPool2d avg_pool2d_with, AvgPool3d avg_pool3d_with);
-sliding!(PatchOptions: Unfold im2col_with);
+sliding!(PatchOptions: #[doc(alias = "Unfold")] Im2Col im2col_with);
 
 macro_rules! reversible {
     ($($Pool:ident $pool:ident, $Unpool:ident $unpool:ident;)*) => {$(

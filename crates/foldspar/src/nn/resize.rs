@@ -48,9 +48,10 @@ macro_rules! shuffles {
 
 shuffles!(PixelShuffle pixel_shuffle, PixelUnshuffle pixel_unshuffle);
 
-/// [`Tensor::col2im_with`] as a layer. The batcher of trees and graphs is [`fold::Fold`](crate::fold::Fold).
+/// [`Tensor::col2im_with`] as a layer: PyTorch's `nn.Fold`.
+#[doc(alias = "Fold")]
 #[derive(Clone, Debug, Module)]
-pub struct Fold {
+pub struct Col2Im {
     #[module(skip)]
     size: Spatial,
     #[module(skip)]
@@ -59,19 +60,19 @@ pub struct Fold {
     options: PatchOptions,
 }
 
-impl Fold {
+impl Col2Im {
     /// A layer that adds up patches of `kernel` into images of `size`.
-    pub fn new(size: impl Into<Spatial>, kernel: impl Into<Spatial>) -> Fold {
-        Fold::with(size, kernel, PatchOptions::new())
+    pub fn new(size: impl Into<Spatial>, kernel: impl Into<Spatial>) -> Col2Im {
+        Col2Im::with(size, kernel, PatchOptions::new())
     }
 
-    /// [`Fold::new`], with options.
-    pub fn with(size: impl Into<Spatial>, kernel: impl Into<Spatial>, options: PatchOptions) -> Fold {
-        Fold { size: size.into(), kernel: kernel.into(), options }
+    /// [`Col2Im::new`], with options.
+    pub fn with(size: impl Into<Spatial>, kernel: impl Into<Spatial>, options: PatchOptions) -> Col2Im {
+        Col2Im { size: size.into(), kernel: kernel.into(), options }
     }
 }
 
-impl Layer for Fold {
+impl Layer for Col2Im {
     fn forward(&self, input: &Tensor) -> Result<Tensor> {
         input.col2im_with(self.size.clone(), self.kernel.clone(), self.options.clone())
     }

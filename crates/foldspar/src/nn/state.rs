@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::module::cells;
 use super::{Module, Param};
-use crate::io::{Misfit, StateDict};
+use crate::io::{IncompatibleKeys, StateDict};
 use crate::{Result, Tensor};
 
 pub(super) fn state_dict<M: Module + ?Sized>(module: &M) -> Result<StateDict> {
@@ -14,7 +14,7 @@ pub(super) fn state_dict<M: Module + ?Sized>(module: &M) -> Result<StateDict> {
 /// New values for a model, all checked and converted before the first is put in place.
 pub(crate) struct Loading {
     values: Vec<(Param, Option<Tensor>)>,
-    misfit: Misfit,
+    misfit: IncompatibleKeys,
 }
 
 impl Loading {
@@ -30,7 +30,7 @@ impl Loading {
         Ok(Loading { values: cells.into_iter().map(|(_, cell)| cell).zip(values).collect(), misfit })
     }
 
-    pub fn apply(self) -> Result<Misfit> {
+    pub fn apply(self) -> Result<IncompatibleKeys> {
         for (cell, values) in self.values {
             match values {
                 // Whoever lent that memory expects to find the parameter there.

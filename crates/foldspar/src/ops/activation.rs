@@ -11,6 +11,16 @@ use super::{Typing, compute_type, named};
 use crate::dispatch::dispatch;
 use crate::{Error, Operand, Result, Scalar, Tensor};
 
+options! {
+    /// The options of [`Tensor::softplus_with`].
+    pub struct SoftplusOptions {
+        /// The result is `softplus(x * beta) / beta`. It is 1 by default.
+        beta: f64 = 1.0,
+        /// The result is `x` itself where `x * beta` is over this, 20 by default.
+        threshold: f64 = 20.0,
+    }
+}
+
 formulas! {
     /// `max(self, 0)`. NaN stays NaN.
     relu & relu_ (): Same = formula!(|x| x.relu());
@@ -115,11 +125,12 @@ impl Tensor {
 
     /// `log(1 + exp(self))`.
     pub fn softplus(&self) -> Result<Tensor> {
-        self.softplus_with(1.0, 20.0)
+        self.softplus_with(SoftplusOptions::new())
     }
 
-    /// `softplus(self * beta) / beta`, or `self` where that product is over `threshold`.
-    pub fn softplus_with(&self, beta: f64, threshold: f64) -> Result<Tensor> {
+    /// [`Tensor::softplus`], with options.
+    pub fn softplus_with(&self, options: SoftplusOptions) -> Result<Tensor> {
+        let SoftplusOptions { beta, threshold } = options;
         let program =
             formula!(|x, beta, limit| (x * beta).gt(limit).select(x, -log_sigmoid(-x * beta) / beta));
         self.activation("softplus", program, &[&beta, &threshold])

@@ -100,7 +100,7 @@ impl Tensor {
     }
 
     /// [`Tensor::round`] to `decimals` places after the point, or before it if negative.
-    pub fn round_with(&self, decimals: i32) -> Result<Tensor> {
+    pub fn round_decimals(&self, decimals: i32) -> Result<Tensor> {
         let program = match decimals {
             0.. => formula!(|x, scale| (x * scale).round() / scale),
             _ => formula!(|x, scale| (x / scale).round() * scale),

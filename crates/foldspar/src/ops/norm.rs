@@ -10,7 +10,7 @@ use crate::prelude::*;
 use crate::{Error, Shape};
 
 options! {
-    /// The options of [`Tensor::batch_norm`] and [`Tensor::instance_norm`].
+    /// The options of [`Tensor::batch_norm_with`] and [`Tensor::instance_norm_with`].
     pub struct ChannelNormOptions {
         /// A factor for each channel.
         weight: Option<Tensor> = None,
@@ -70,7 +70,12 @@ impl Tensor {
 
     /// Normalises each channel of `[batch, channels, ..]` over the whole batch. `running` is a mean and a variance
     /// per channel, which training updates and evaluation uses.
-    pub fn batch_norm(
+    pub fn batch_norm(&self, running: Option<(&mut Tensor, &mut Tensor)>) -> Result<Tensor> {
+        self.batch_norm_with(running, ChannelNormOptions::new())
+    }
+
+    /// [`Tensor::batch_norm`], with options.
+    pub fn batch_norm_with(
         &self,
         running: Option<(&mut Tensor, &mut Tensor)>,
         options: ChannelNormOptions,
@@ -79,7 +84,12 @@ impl Tensor {
     }
 
     /// [`Tensor::batch_norm`] that trains on each sample by itself.
-    pub fn instance_norm(
+    pub fn instance_norm(&self, running: Option<(&mut Tensor, &mut Tensor)>) -> Result<Tensor> {
+        self.instance_norm_with(running, ChannelNormOptions::new())
+    }
+
+    /// [`Tensor::instance_norm`], with options.
+    pub fn instance_norm_with(
         &self,
         running: Option<(&mut Tensor, &mut Tensor)>,
         options: ChannelNormOptions,

@@ -31,11 +31,21 @@ impl Tensor {
 
     /// The variance along `dims`, or of all elements if there are none.
     pub fn var_with(&self, dims: impl Dims, options: VarOptions) -> Result<Tensor> {
-        labelled("var", || Ok(self.var_mean(dims, options)?.0))
+        labelled("var", || Ok(self.var_mean_with(dims, options)?.0))
     }
 
-    /// The variance and the mean along `dims`.
-    pub fn var_mean(&self, dims: impl Dims, options: VarOptions) -> Result<(Tensor, Tensor)> {
+    /// The sample variance and the mean of all elements.
+    pub fn var_mean(&self) -> Result<(Tensor, Tensor)> {
+        self.var_mean_with([], VarOptions::new())
+    }
+
+    /// The sample variance and the mean along `dims`.
+    pub fn var_mean_dim(&self, dims: impl Dims, keepdim: bool) -> Result<(Tensor, Tensor)> {
+        named("var_mean_dim", || self.var_mean_with(dims, VarOptions::new().keepdim(keepdim)))
+    }
+
+    /// The variance and the mean along `dims`, or of all elements if there are none.
+    pub fn var_mean_with(&self, dims: impl Dims, options: VarOptions) -> Result<(Tensor, Tensor)> {
         self.moments("var_mean", dims.dims(), options, formula!(|sum, count| sum / count))
     }
 
@@ -51,11 +61,21 @@ impl Tensor {
 
     /// The standard deviation along `dims`, or of all elements if there are none.
     pub fn std_with(&self, dims: impl Dims, options: VarOptions) -> Result<Tensor> {
-        labelled("std", || Ok(self.std_mean(dims, options)?.0))
+        labelled("std", || Ok(self.std_mean_with(dims, options)?.0))
     }
 
-    /// The standard deviation and the mean along `dims`.
-    pub fn std_mean(&self, dims: impl Dims, options: VarOptions) -> Result<(Tensor, Tensor)> {
+    /// The sample standard deviation and the mean of all elements.
+    pub fn std_mean(&self) -> Result<(Tensor, Tensor)> {
+        self.std_mean_with([], VarOptions::new())
+    }
+
+    /// The sample standard deviation and the mean along `dims`.
+    pub fn std_mean_dim(&self, dims: impl Dims, keepdim: bool) -> Result<(Tensor, Tensor)> {
+        named("std_mean_dim", || self.std_mean_with(dims, VarOptions::new().keepdim(keepdim)))
+    }
+
+    /// The standard deviation and the mean along `dims`, or of all elements if there are none.
+    pub fn std_mean_with(&self, dims: impl Dims, options: VarOptions) -> Result<(Tensor, Tensor)> {
         let root = formula!(|sum, count| (sum / count).eq(0.0).select(0.0, (sum / count).sqrt()));
         self.moments("std_mean", dims.dims(), options, root)
     }

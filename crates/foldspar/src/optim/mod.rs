@@ -33,7 +33,7 @@ pub use adam::{Adam, AdamOptions, AdamW, AdamWOptions};
 pub use clip::{ClipOptions, clip_grad_norm, clip_grad_norm_with, clip_grad_value};
 pub use plateau::{PlateauOptions, ReduceLrOnPlateau};
 pub use rms_prop::{RmsProp, RmsPropOptions};
-pub use schedule::{OneCycleOptions, Schedule};
+pub use schedule::{LrSchedule, OneCycleOptions};
 pub use sgd::{Sgd, SgdOptions};
 pub(crate) use trainer::summed_rows;
 use trainer::{HasTrainer, Method, Trainer, Update, at_least_zero, decayed};

@@ -31,15 +31,26 @@ pub struct ReduceLrOnPlateau {
     /// The best metric so far.
     pub best: f64,
     /// The steps since the last progress or fall.
-    pub stalled: u64,
+    pub num_bad_epochs: u64,
     /// The steps of the cooldown that are left.
-    pub cooling: u64,
+    pub cooldown_counter: u64,
     options: PlateauOptions,
 }
 
+impl Default for ReduceLrOnPlateau {
+    fn default() -> ReduceLrOnPlateau {
+        ReduceLrOnPlateau::start(PlateauOptions::new())
+    }
+}
+
 impl ReduceLrOnPlateau {
-    /// A scheduler that has seen no metric yet.
-    pub fn new(options: PlateauOptions) -> Result<ReduceLrOnPlateau> {
+    /// A scheduler with PyTorch's defaults, which has seen no metric yet.
+    pub fn new() -> ReduceLrOnPlateau {
+        ReduceLrOnPlateau::default()
+    }
+
+    /// [`ReduceLrOnPlateau::new`], with options.
+    pub fn with(options: PlateauOptions) -> Result<ReduceLrOnPlateau> {
         const NAME: &str = "ReduceLrOnPlateau";
         at_least_zero(
             NAME,
@@ -51,8 +62,12 @@ impl ReduceLrOnPlateau {
                 format!("`factor` is {}; it must be at least 0 and below 1", options.factor),
             ));
         }
+        Ok(ReduceLrOnPlateau::start(options))
+    }
+
+    fn start(options: PlateauOptions) -> ReduceLrOnPlateau {
         let best = if options.maximize { f64::NEG_INFINITY } else { f64::INFINITY };
-        Ok(ReduceLrOnPlateau { best, stalled: 0, cooling: 0, options })
+        ReduceLrOnPlateau { best, num_bad_epochs: 0, cooldown_counter: 0, options }
     }
 
     /// Notes `metric`, such as an epoch's validation loss, and lowers the rate of `optimizer` if it is time to.
@@ -62,15 +77,15 @@ impl ReduceLrOnPlateau {
         let change = if maximize { threshold } else { -threshold };
         let goal = if absolute { self.best + change } else { self.best * (1.0 + change) };
         if if maximize { metric > goal } else { metric < goal } {
-            (self.best, self.stalled) = (metric, 0);
+            (self.best, self.num_bad_epochs) = (metric, 0);
         } else {
-            self.stalled = self.stalled.saturating_add(1);
+            self.num_bad_epochs = self.num_bad_epochs.saturating_add(1);
         }
-        if self.cooling > 0 {
-            (self.cooling, self.stalled) = (self.cooling - 1, 0);
+        if self.cooldown_counter > 0 {
+            (self.cooldown_counter, self.num_bad_epochs) = (self.cooldown_counter - 1, 0);
         }
-        if self.stalled > patience {
-            (self.cooling, self.stalled) = (cooldown, 0);
+        if self.num_bad_epochs > patience {
+            (self.cooldown_counter, self.num_bad_epochs) = (cooldown, 0);
             let lower = (optimizer.lr() * factor).max(min_lr);
             if optimizer.lr() - lower > eps {
                 optimizer.set_lr(lower)?;

@@ -40,7 +40,9 @@ pub(super) fn decayed<'a>(grad: Expr<'a>, param: Expr<'a>, decay: Expr<'a>) -> E
 
 /// Seals [`Optimizer`](super::Optimizer).
 pub trait HasTrainer {
+    #[doc(hidden)]
     fn trainer(&self) -> &Trainer;
+    #[doc(hidden)]
     fn trainer_mut(&mut self) -> &mut Trainer;
 }
 

@@ -54,7 +54,7 @@ use crate::ops::named;
 use crate::{Device, Error, Result, Tensor, device};
 
 options! {
-    /// The options of [`Model::load_with`] and [`inspect`].
+    /// The options of [`Model::load_with`] and [`inspect_with`].
     pub struct LoadOptions {
         /// The name of the program, in a package that holds several.
         program: Option<String> = None,
@@ -105,7 +105,12 @@ pub struct Model {
 }
 
 /// Describes the program at `path`, even one with operators that are missing.
-pub fn inspect(path: impl AsRef<Path>, options: LoadOptions) -> Result<Summary> {
+pub fn inspect(path: impl AsRef<Path>) -> Result<Summary> {
+    inspect_with(path, LoadOptions::new())
+}
+
+/// [`inspect`], with options.
+pub fn inspect_with(path: impl AsRef<Path>, options: LoadOptions) -> Result<Summary> {
     named("inspect", || Ok(Model::open(path.as_ref(), &options)?.summary))
 }
 
@@ -141,7 +146,7 @@ impl Model {
         &self.summary
     }
 
-    /// Where the weights are, and so where the inputs must be. [`Module::convert`] moves them. A model that has none
+    /// Where the weights are, and so where the inputs must be. [`Module::to`] moves them. A model that has none
     /// runs wherever its inputs are.
     pub fn device(&self) -> Option<Device> {
         self.weights.device()

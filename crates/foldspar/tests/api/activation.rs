@@ -22,7 +22,7 @@ fn activations_and_distances_are_pytorchs() {
         "hardsigmoid" => |x| x.hardsigmoid(),
         "hardswish" => |x| x.hardswish(),
         "softplus" => |x| x.softplus(),
-        "softplus_with" => |x| x.softplus_with(2.0, 5.0),
+        "softplus_with" => |x| x.softplus_with(SoftplusOptions::new().beta(2.0).threshold(5.0)),
         "softsign" => |x| x.softsign(),
         "mish" => |x| x.mish(),
         "log_sigmoid" => |x| x.log_sigmoid(),

@@ -55,7 +55,7 @@ fn conv(
 fn batch_norm(random: &mut fastrand::Rng, x: &Tensor) -> Result<Tensor> {
     let [mean, variance, weight, bias] = [(); 4].map(|()| numbers(random, &x.shape()[1..2], 0.5).to(x));
     let options = ChannelNormOptions::new().training(false).weight(weight.add(1)?).bias(bias?);
-    x.batch_norm(Some((&mut mean?, &mut variance.add(1)?)), options)
+    x.batch_norm_with(Some((&mut mean?, &mut variance.add(1)?)), options)
 }
 
 /// Random layers on images of 16 channels, with every kind of view between them.

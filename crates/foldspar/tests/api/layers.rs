@@ -9,7 +9,7 @@ use crate::support::golden::{Outputs, cases, check};
 
 /// Makes the first `inputs` the parameters of `layer`, whose names and shapes must be PyTorch's, and gives the rest.
 fn bind<'a>(name: &str, layer: &impl Module, inputs: &'a [Tensor]) -> Result<&'a [Tensor]> {
-    layer.convert(inputs[0].device().into())?;
+    layer.to(inputs[0].device())?;
     static CASES: LazyLock<Vec<serde_json::Value>> = LazyLock::new(|| cases("layers"));
     let (names, params): (Vec<_>, Vec<_>) = layer.named_parameters().into_iter().unzip();
     assert_eq!(CASES.iter().find(|case| case["name"] == name).unwrap()["params"], serde_json::json!(names));
@@ -111,9 +111,9 @@ fn layers_have_pytorchs_parameters_outputs_and_gradients() {
         "Bilinear" => Bilinear::new(2, 3, 4), |f, a, b| f.forward(a, b);
         "Embedding" => Embedding::with(5, 2, EmbeddingOptions::new().padding_idx(-2));
         "EmbeddingBag mean" => EmbeddingBag::with(5, 2, bag(BagMode::Mean).padding_idx(3));
-        "EmbeddingBag max" => EmbeddingBag::with(5, 2, bag(BagMode::Max)), |f, x, at| f.forward_with(x, at, None);
+        "EmbeddingBag max" => EmbeddingBag::with(5, 2, bag(BagMode::Max)), |f, x, at| f.forward_with_offsets(x, at, None);
         "EmbeddingBag sum" => EmbeddingBag::with(5, 2, bag(BagMode::Sum).include_last_offset(true)),
-            |f, x, at, weights| f.forward_with(x, at, Some(weights));
+            |f, x, at, weights| f.forward_with_offsets(x, at, Some(weights));
         "Sequential" => sequence();
         "activations" => activations(), |all, x| all.layers().map(|f| f.forward(x)).collect::<Result<Vec<_>>>();
 
@@ -238,8 +238,8 @@ fn bad_inputs_of_layers_are_refused() -> Result<()> {
         (Embedding::new(2, 2)?.forward(&indices), Index, &["embedding", "2"]),
         (Embedding::new(2, 2)?.forward(&row), Type, &["embedding", "float32"]),
         (table.forward(&indices), Shape, &["EmbeddingBag", "offsets"]),
-        (table.forward_with(&indices, &indices, None), Value, &["EmbeddingBag", "never fall"]),
-        (table.forward_with(&indices, &indices, Some(&indices)), Value, &["EmbeddingBag", "Mean"]),
+        (table.forward_with_offsets(&indices, &indices, None), Value, &["EmbeddingBag", "never fall"]),
+        (table.forward_with_offsets(&indices, &indices, Some(&indices)), Value, &["EmbeddingBag", "Mean"]),
         (Dropout1d::new(0.5)?.forward(&row), Shape, &["Dropout1d", "[4]"]),
         (GruCell::new(4, 2)?.forward(&x, None), Shape, &["GruCell", "[2, 3, 4]"]),
         (RnnCell::new(4, 2)?.forward(&row, Some(&row)), Shape, &["RnnCell", "[4]", "[2]"]),

@@ -69,7 +69,7 @@ fn train_and_eval_set_the_mode() -> Result<()> {
 #[test]
 fn convert_changes_floats_only_and_keeps_ties() -> Result<()> {
     let model = model()?;
-    model.convert(DType::F64.into())?;
+    model.to(DType::F64)?;
     let dtype = |buffer: &Option<Buffer>| buffer.as_ref().unwrap().get().dtype();
     assert_eq!(
         (dtype(&model.norm.running_var), dtype(&model.norm.num_batches_tracked)),

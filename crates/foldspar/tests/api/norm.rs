@@ -25,13 +25,13 @@ fn normalisations_are_pytorchs() {
         "layer_norm" => |x, w, b| x.layer_norm(w.shape(), Some(w), Some(b), 1e-2),
         "rms_norm" => |x, w| x.rms_norm(w.shape(), Some(w), Some(1e-2)),
         "group_norm" => |x, w, b| x.group_norm(2, Some(w), Some(b), 1e-1),
-        "batch_norm" => |x, w, b| running(Tensor::batch_norm, true, [x, w, b]),
-        "batch_norm in evaluation" => |x, w, b| running(Tensor::batch_norm, false, [x, w, b]),
-        "instance_norm" => |x, w, b| running(Tensor::instance_norm, true, [x, w, b]),
-        "instance_norm in evaluation" => |x, w, b| running(Tensor::instance_norm, false, [x, w, b]),
+        "batch_norm" => |x, w, b| running(Tensor::batch_norm_with, true, [x, w, b]),
+        "batch_norm in evaluation" => |x, w, b| running(Tensor::batch_norm_with, false, [x, w, b]),
+        "instance_norm" => |x, w, b| running(Tensor::instance_norm_with, true, [x, w, b]),
+        "instance_norm in evaluation" => |x, w, b| running(Tensor::instance_norm_with, false, [x, w, b]),
         "plain layer_norm" => |x| x.layer_norm([4], None, None, 1e-5),
         "plain rms_norm" => |x| x.rms_norm([4], None, None),
-        "plain batch_norm" => |x| x.batch_norm(None, ChannelNormOptions::new()),
+        "plain batch_norm" => |x| x.batch_norm(None),
     );
 }
 
@@ -50,7 +50,10 @@ fn the_fused_kernels_agree_with_f64_on_random_shapes_and_layouts() -> Result<()>
         let inputs = [x.clone(), Tensor::randn([channels])?, Tensor::randn([channels])?];
         assert_fused(&what, &inputs, &|x| x[0].group_norm(groups, Some(&x[1]), Some(&x[2]), 0.1))?;
         assert_fused(&what, &inputs, &|x| {
-            x[0].batch_norm(None, ChannelNormOptions::new().weight(x[1].clone()).bias(x[2].clone()).eps(0.1))
+            x[0].batch_norm_with(
+                None,
+                ChannelNormOptions::new().weight(x[1].clone()).bias(x[2].clone()).eps(0.1),
+            )
         })?;
         let inputs = [x, Tensor::randn([plane])?, Tensor::randn([plane])?];
         assert_fused(&what, &inputs, &|x| x[0].layer_norm([plane], Some(&x[1]), Some(&x[2]), 0.1))?;
@@ -74,8 +77,8 @@ fn a_large_mean_does_not_spoil_the_variance() -> Result<()> {
     let pair = Tensor::stack(&[&x, &x], 1)?;
     let results = [
         x.layer_norm([40_000], None, None, 0.0)?,
-        x.reshape([100, 1, 400]).batch_norm(None, ChannelNormOptions::new().eps(0.0)).flatten(0, -1)?,
-        pair.batch_norm(None, ChannelNormOptions::new().eps(0.0)).select(1, 1)?,
+        x.reshape([100, 1, 400]).batch_norm_with(None, ChannelNormOptions::new().eps(0.0)).flatten(0, -1)?,
+        pair.batch_norm_with(None, ChannelNormOptions::new().eps(0.0)).select(1, 1)?,
     ];
     results.iter().for_each(|y| assert_within(y, &signs, 0.0, 1e-6, "a mean of a million"));
     Ok(())
@@ -110,11 +113,11 @@ fn bad_normalisations_are_refused() -> Result<()> {
         (x.group_norm(0, None, None, 1e-5), Shape, &["group_norm", "0 groups", "4 channels"]),
         (x.group_norm(3, None, None, 1e-5), Shape, &["group_norm", "3 groups"]),
         (three.group_norm(1, None, None, 1e-5), Shape, &["group_norm", "[batch, channels, ..]"]),
-        (x.batch_norm(None, plain().weight(three.clone())), Shape, &["batch_norm", "weight", "[4]"]),
-        (x.batch_norm(Some((mean, variance)), plain()), Shape, &["batch_norm", "running mean", "[4]"]),
-        (x.batch_norm(None, plain().training(false)), Value, &["batch_norm", "running statistics"]),
-        (x.narrow(0, 0, 1).batch_norm(None, plain()), Shape, &["batch_norm", "more than one value"]),
-        (x.instance_norm(None, plain()), Shape, &["instance_norm", "more than one value"]),
+        (x.batch_norm_with(None, plain().weight(three.clone())), Shape, &["batch_norm", "weight", "[4]"]),
+        (x.batch_norm_with(Some((mean, variance)), plain()), Shape, &["batch_norm", "running mean", "[4]"]),
+        (x.batch_norm_with(None, plain().training(false)), Value, &["batch_norm", "running statistics"]),
+        (x.narrow(0, 0, 1).batch_norm_with(None, plain()), Shape, &["batch_norm", "more than one value"]),
+        (x.instance_norm(None), Shape, &["instance_norm", "more than one value"]),
         (BatchNorm2d::new(4)?.forward(&x), Shape, &["BatchNorm2d", "[2, 4]", "height"]),
         (InstanceNorm1d::new(3)?.forward(&three), Shape, &["InstanceNorm1d", "[3]"]),
     ];

@@ -21,7 +21,7 @@ fn train<O: Optimizer, Options>(
     with: fn(Vec<Param>, f64, Options) -> Result<O>,
     options: Options,
 ) -> Result<Tensor> {
-    let table = Embedding::from_pretrained(start.clone(), EmbeddingOptions::new().sparse(sparse))?;
+    let table = Embedding::from_pretrained_with(start.clone(), EmbeddingOptions::new().sparse(sparse))?;
     let mut optimizer = with(table.parameters(), 0.1, options)?;
     for step in rows.unbind(0)? {
         optimizer.zero_grad();
@@ -39,14 +39,14 @@ fn clipped(table: &Tensor, scale: &Tensor, clip: fn(&[Param]) -> Result<f64>) ->
     Ok(vec![table.grad()?, scale.grad()?, Tensor::full([], norm)?])
 }
 
-fn rates(schedule: Result<Schedule>) -> Result<Tensor> {
+fn rates(schedule: Result<LrSchedule>) -> Result<Tensor> {
     let schedule = schedule?;
     Tensor::from_vec([12], (0..12).map(|step| schedule.lr(step)).collect())
 }
 
 fn plateau(metrics: &Tensor, options: PlateauOptions) -> Result<Tensor> {
     let (mut sgd, mut scheduler) =
-        (Sgd::new([Param::new(Tensor::ones([1])?)], 0.5)?, ReduceLrOnPlateau::new(options)?);
+        (Sgd::new([Param::new(Tensor::ones([1])?)], 0.5)?, ReduceLrOnPlateau::with(options)?);
     let mut seen = Vec::new();
     for metric in metrics.to_vec()? {
         seen.push(sgd.lr());
@@ -98,19 +98,19 @@ fn optimisers_clipping_and_schedules_are_pytorchs() {
         },
         "clip_grad_value" => |a, b| clipped(a, b, |params| clip_grad_value(params, 1.0).map(|()| 0.0)),
 
-        "step" => | | rates(Schedule::step(0.5, 5, 0.3)),
-        "multi_step" => | | rates(Schedule::multi_step(0.5, &[7, 2, 7], 0.3)),
-        "exponential" => | | rates(Schedule::exponential(0.5, 0.8)),
-        "linear" => | | rates(Schedule::linear(0.1, 0.5, 5)),
-        "cosine" => | | rates(Schedule::cosine(0.5, 0.1, 8)),
-        "cosine_restarts" => | | rates(Schedule::cosine_restarts(0.5, 0.1, 3, 2)),
-        "cosine_restarts of one length" => | | rates(Schedule::cosine_restarts(0.5, 0.0, 5, 1)),
-        "one_cycle" => | | rates(Schedule::one_cycle(0.5, 12)),
+        "step" => | | rates(LrSchedule::step(0.5, 5, 0.3)),
+        "multi_step" => | | rates(LrSchedule::multi_step(0.5, &[7, 2, 7], 0.3)),
+        "exponential" => | | rates(LrSchedule::exponential(0.5, 0.8)),
+        "linear" => | | rates(LrSchedule::linear(0.1, 0.5, 5)),
+        "cosine" => | | rates(LrSchedule::cosine(0.5, 0.1, 8)),
+        "cosine_restarts" => | | rates(LrSchedule::cosine_restarts(0.5, 0.1, 3, 2)),
+        "cosine_restarts of one length" => | | rates(LrSchedule::cosine_restarts(0.5, 0.0, 5, 1)),
+        "one_cycle" => | | rates(LrSchedule::one_cycle(0.5, 12)),
         "one_cycle_with" => | | {
             let options = OneCycleOptions::new().pct_start(0.5).linear(true).div_factor(5.0).final_div_factor(2.0);
-            rates(Schedule::one_cycle_with(0.5, 12, options))
+            rates(LrSchedule::one_cycle_with(0.5, 12, options))
         },
-        "then" => | | rates(Ok(Schedule::linear(0.1, 0.5, 4)?.then(4, Schedule::cosine(0.5, 0.0, 8)?))),
+        "then" => | | rates(Ok(LrSchedule::linear(0.1, 0.5, 4)?.then(4, LrSchedule::cosine(0.5, 0.0, 8)?))),
         "plateau" => |x| plateau(x, PlateauOptions::new().patience(1).threshold(0.1).cooldown(1).min_lr(0.002)),
         "rising plateau" => |x| {
             plateau(x, PlateauOptions::new().maximize(true).factor(0.5).patience(0).threshold(0.5).absolute(true))
@@ -178,11 +178,11 @@ fn bad_optimisers_and_schedules_are_refused() -> Result<()> {
         (clip_grad_norm(&params, -1.0).map(drop), &["clip_grad_norm", "-1"]),
         (clip_grad_norm_with(&params, 1.0, ClipOptions::new().error_if_nonfinite(true)).map(drop), &["inf"]),
         (clip_grad_value(&params, f64::NAN), &["clip_grad_value", "NaN"]),
-        (Schedule::step(0.1, 0, 0.5).map(drop), &["Schedule::step", "1 or more"]),
-        (Schedule::exponential(0.1, -0.5).map(drop), &["Schedule::exponential", "gamma"]),
-        (Schedule::cosine_restarts(0.1, 0.0, 5, 0).map(drop), &["Schedule::cosine_restarts", "1 or more"]),
-        (Schedule::one_cycle_with(0.1, 5, OneCycleOptions::new().pct_start(2.0)).map(drop), &["pct_start"]),
-        (ReduceLrOnPlateau::new(PlateauOptions::new().factor(1.0)).map(drop), &["ReduceLrOnPlateau", "factor"]),
+        (LrSchedule::step(0.1, 0, 0.5).map(drop), &["LrSchedule::step", "1 or more"]),
+        (LrSchedule::exponential(0.1, -0.5).map(drop), &["LrSchedule::exponential", "gamma"]),
+        (LrSchedule::cosine_restarts(0.1, 0.0, 5, 0).map(drop), &["LrSchedule::cosine_restarts", "1 or more"]),
+        (LrSchedule::one_cycle_with(0.1, 5, OneCycleOptions::new().pct_start(2.0)).map(drop), &["pct_start"]),
+        (ReduceLrOnPlateau::with(PlateauOptions::new().factor(1.0)).map(drop), &["ReduceLrOnPlateau", "factor"]),
     ];
     cases.into_iter().for_each(|(result, words)| assert_error(result, ErrorKind::Value, words));
     assert_eq!(params[0].grad()?, [f32::INFINITY; 2]);

@@ -94,7 +94,7 @@ fn results_name_their_grad_fn_as_pytorch_does() -> Result<()> {
         ("add_scaled", x.add_scaled(&x, 2)),
         ("gelu_tanh", x.gelu_tanh()),
         ("masked_select", x.masked_select(&x.gt(0)?)),
-        ("batch_norm", x.batch_norm(None, ChannelNormOptions::new())),
+        ("batch_norm", x.batch_norm(None)),
         ("group_norm", x.group_norm(1, None, None, 1e-5)),
         ("max_pool2d", x.reshape([1, 1, 2, 2]).max_pool2d(2)),
         ("avg_pool2d", x.reshape([1, 1, 2, 2]).avg_pool2d(2)),

@@ -26,6 +26,7 @@ impl Handle {
 
     /// Points this tensor at the values of `source`, as `x.data = source` does. It keeps its history and its
     /// gradient, unless the shape, dtype or device changes.
+    #[doc(hidden)]
     pub fn set_data(&self, source: &Handle) -> Result<()> {
         let (mut old, new) = (self.get()?, source.get()?);
         let fits = (old.shape(), old.dtype(), old.device()) == (new.shape(), new.dtype(), new.device());
@@ -46,6 +47,7 @@ impl Handle {
     ///
     /// # Errors
     /// If no memory holds the values, as for a conjugate view, or a reshaping that strides cannot express.
+    #[doc(hidden)]
     pub fn expose(&self) -> Result<Tensor> {
         let mut view = lock(&self.0);
         let mut base = lock(&view.base);

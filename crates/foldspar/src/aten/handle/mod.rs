@@ -144,6 +144,7 @@ impl Handle {
     }
 
     /// Whether the two are clones of one handle, as Python's `is` tells.
+    #[doc(hidden)]
     pub fn is(&self, other: &Handle) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }

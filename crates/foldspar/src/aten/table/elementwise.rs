@@ -58,7 +58,7 @@ table! {
     "isreal" (this) => this.isreal();
     "logical_not" (this) => this.logical_not();
     "bitwise_not" (this) => this.bitwise_not();
-    "round.decimals" (this, decimals: i64) => this.round_with(decimals.clamp(-999, 999) as i32);
+    "round.decimals" (this, decimals: i64) => this.round_decimals(decimals.clamp(-999, 999) as i32);
     "logit special_logit" (this, eps: Option<f64>) => match eps {
         // The bounds cross, and PyTorch tries the lower one first.
         Some(eps) if eps > 0.5 => this.clamp_max(1.0 - eps).masked_fill(&this.lt(eps)?, eps).logit(),
@@ -183,7 +183,8 @@ table! {
     "hardtanh" (this, min_val: f64 = -1.0, max_val: f64 = 1.0) => this.hardtanh(min_val, max_val);
     "hardshrink" (this, lambd: f64 = 0.5) => this.hardshrink(lambd);
     "softshrink" (this, lambd: f64 = 0.5) => this.softshrink(lambd);
-    "softplus" (this, beta: f64 = 1.0, threshold: f64 = 20.0) => this.softplus_with(beta, threshold);
+    "softplus" (this, beta: f64 = 1.0, threshold: f64 = 20.0) =>
+        this.softplus_with(SoftplusOptions { beta, threshold });
     "threshold" (this, threshold: f64, value: f64) => this.threshold(threshold, value);
     "glu" (this, dim: isize = -1) => this.glu(dim);
 }

@@ -26,12 +26,12 @@ table! {
     "batch_norm" (input, weight: Maybe, bias: Maybe, running_mean: Running, running_var: Running,
         training: bool, momentum: f64, eps: f64, _cudnn_enabled: Value) => {
         let options = ChannelNormOptions { weight, bias, training, momentum, eps };
-        by_channel(Tensor::batch_norm, &input, running_mean.zip(running_var), options)
+        by_channel(Tensor::batch_norm_with, &input, running_mean.zip(running_var), options)
     };
     "instance_norm" (input, weight: Maybe, bias: Maybe, running_mean: Running, running_var: Running,
         use_input_stats: bool, momentum: f64, eps: f64, _cudnn_enabled: Value) => {
         let options = ChannelNormOptions { weight, bias, training: use_input_stats, momentum, eps };
-        by_channel(Tensor::instance_norm, &input, running_mean.zip(running_var), options)
+        by_channel(Tensor::instance_norm_with, &input, running_mean.zip(running_var), options)
     };
     "native_batch_norm _native_batch_norm_legit" (input, weight: Maybe, bias: Maybe, running_mean: Running,
         running_var: Running, training: bool, momentum: f64, eps: f64) => {
@@ -207,7 +207,7 @@ fn with_statistics(
     eps: f64,
 ) -> Result<Vec<Tensor>> {
     let wide = input.detach().to(compute_type(input)?)?;
-    let (variance, mean) = wide.var_mean(dims, VarOptions { correction: 0.0, keepdim })?;
+    let (variance, mean) = wide.var_mean_with(dims, VarOptions { correction: 0.0, keepdim })?;
     Ok(vec![output, mean.to(input)?, variance.add(eps).rsqrt().to(input)?])
 }
 
@@ -232,7 +232,7 @@ fn native_batch_norm(
     options: ChannelNormOptions,
 ) -> Result<Vec<Tensor>> {
     let (training, eps) = (options.training, options.eps);
-    let output = by_channel(Tensor::batch_norm, input, running, options)?;
+    let output = by_channel(Tensor::batch_norm_with, input, running, options)?;
     if training {
         let dims = (0..input.dim() as isize).filter(|&dim| dim != 1).collect();
         return with_statistics(output, input, dims, false, eps);

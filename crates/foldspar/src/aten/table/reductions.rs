@@ -48,24 +48,24 @@ table! {
 
     "var" (this, unbiased: f64 = 1.0) => this.var_with([], spread(unbiased, false));
     "std" (this, unbiased: f64 = 1.0) => this.std_with([], spread(unbiased, false));
-    "var_mean" (this, unbiased: f64 = 1.0) => this.var_mean([], spread(unbiased, false));
-    "std_mean" (this, unbiased: f64 = 1.0) => this.std_mean([], spread(unbiased, false));
+    "var_mean" (this, unbiased: f64 = 1.0) => this.var_mean_with([], spread(unbiased, false));
+    "std_mean" (this, unbiased: f64 = 1.0) => this.std_mean_with([], spread(unbiased, false));
     "var.dim" (this, dim: Dims = vec![], unbiased: f64 = 1.0, keepdim: bool = false) =>
         this.var_with(dim, spread(unbiased, keepdim));
     "std.dim" (this, dim: Dims = vec![], unbiased: f64 = 1.0, keepdim: bool = false) =>
         this.std_with(dim, spread(unbiased, keepdim));
     "var_mean.dim" (this, dim: Dims = vec![], unbiased: f64 = 1.0, keepdim: bool = false) =>
-        this.var_mean(dim, spread(unbiased, keepdim));
+        this.var_mean_with(dim, spread(unbiased, keepdim));
     "std_mean.dim" (this, dim: Dims = vec![], unbiased: f64 = 1.0, keepdim: bool = false) =>
-        this.std_mean(dim, spread(unbiased, keepdim));
+        this.std_mean_with(dim, spread(unbiased, keepdim));
     "var.correction" (this, dim: Dims = vec![], correction: f64 = 1.0, keepdim: bool = false) =>
         this.var_with(dim, spread(correction, keepdim));
     "std.correction" (this, dim: Dims = vec![], correction: f64 = 1.0, keepdim: bool = false) =>
         this.std_with(dim, spread(correction, keepdim));
     "var_mean.correction" (this, dim: Dims = vec![], correction: f64 = 1.0, keepdim: bool = false) =>
-        this.var_mean(dim, spread(correction, keepdim));
+        this.var_mean_with(dim, spread(correction, keepdim));
     "std_mean.correction" (this, dim: Dims = vec![], correction: f64 = 1.0, keepdim: bool = false) =>
-        this.std_mean(dim, spread(correction, keepdim));
+        this.std_mean_with(dim, spread(correction, keepdim));
 
     "linalg_vector_norm" (this, ord: f64 = 2.0, dim: Dims = vec![], keepdim: bool = false,
         dtype: Option<DType>) =>

@@ -48,23 +48,29 @@ pub enum TensorIndex {
 pub struct Stepped<R>(pub R, pub isize);
 
 /// A whole index: one [`TensorIndex`], a tuple of up to eight, or a `Vec` or slice of any number.
-pub trait Indices {
-    #[doc(hidden)]
+pub trait Indices: Sealed {
+    /// The entries, which as a `Vec` give any index the same type.
     fn into_entries(self) -> Vec<TensorIndex>;
 }
 
+/// The crate's other seal cannot cover all that converts to an entry.
+pub trait Sealed {}
+
+impl<T: Into<TensorIndex>> Sealed for T {}
 impl<T: Into<TensorIndex>> Indices for T {
     fn into_entries(self) -> Vec<TensorIndex> {
         vec![self.into()]
     }
 }
 
+impl Sealed for Vec<TensorIndex> {}
 impl Indices for Vec<TensorIndex> {
     fn into_entries(self) -> Vec<TensorIndex> {
         self
     }
 }
 
+impl Sealed for &[TensorIndex] {}
 impl Indices for &[TensorIndex] {
     fn into_entries(self) -> Vec<TensorIndex> {
         self.to_vec()
@@ -74,6 +80,7 @@ impl Indices for &[TensorIndex] {
 macro_rules! tuples {
     () => {};
     ($First:ident $first:ident $(, $Type:ident $value:ident)*) => {
+        impl<$First: Into<TensorIndex>, $($Type: Into<TensorIndex>),*> Sealed for ($First, $($Type),*) {}
         impl<$First: Into<TensorIndex>, $($Type: Into<TensorIndex>),*> Indices for ($First, $($Type),*) {
             fn into_entries(self) -> Vec<TensorIndex> {
                 let ($first, $($value),*) = self;

@@ -56,7 +56,7 @@ fn a_misfit_lists_every_name_and_changes_nothing() -> Result<()> {
 
     state.remove("kernel");
     let misfit = model.load_partial_state_dict(&state)?;
-    assert_eq!([misfit.missing, misfit.extra], [["count", "kernel"], ["a", "b"]]);
+    assert_eq!([misfit.missing_keys, misfit.unexpected_keys], [["count", "kernel"], ["a", "b"]]);
     assert_eq!(model.input.get(), [1., 1.]);
     let whole = io::load(fixture("adam.pt"))?;
     assert_error(Linear::new(3, 2)?.load_state_dict(&whole), ErrorKind::Shape, &["child(\"model\")"]);

@@ -48,7 +48,7 @@ fn elementwise_functions_refuse_bad_input() -> Result<()> {
         n.to(DType::U8).threshold(-1.0, 0.0) => Value, "threshold", "-1";
         n.gt(0).where_cond(300, n.to(DType::U8)) => Value, "where_cond", "300";
         z.erf() => Type, "erf", "complex64";
-        n.round_with(1) => Type, "round", "int64";
+        n.round_decimals(1) => Type, "round", "int64";
         n.to(DType::U8).maximum(300) => Value, "maximum", "does not fit";
         x.imag() => Type, "imag", "float32";
         Tensor::complex(&x, &n) => Type, "complex", "int64";

@@ -33,7 +33,7 @@ fn draws_have_their_moments_and_repeat_with_the_seed() -> Result<()> {
         let (first, second) = (draw()?, draw()?);
         manual_seed(9);
         assert!(draw()?.equal(&first)? && !first.equal(&second)?, "{name}");
-        let (variance, mean) = first.to(DType::F64).var_mean([], VarOptions::new())?;
+        let (variance, mean) = first.to(DType::F64).var_mean()?;
         let (variance, mean) = (variance.item::<f64>()?, mean.item::<f64>()?);
         assert!(
             (mean - want_mean).abs() < 4.0 * (want_variance / COUNT as f64).sqrt(),

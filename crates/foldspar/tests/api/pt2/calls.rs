@@ -54,7 +54,7 @@ fn outputs_are_pytorchs_compiled_or_not_and_decomposed_or_not() -> Result<()> {
     {
         for (how, call) in [("run", Model::run_named as Call), ("forward", Model::forward_named)] {
             let (model, what) = (load(file)?, format!("{file} by {how} on {device}"));
-            model.convert(device.into())?;
+            model.to(device)?;
             replay_on(device, &model, file.trim_end_matches(".core"), call, &what)?;
         }
     }
@@ -145,7 +145,7 @@ fn a_singular_matrix_is_refused_decomposed_or_not() -> Result<()> {
 #[test]
 fn every_missing_operator_is_listed_at_once() -> Result<()> {
     assert_error(load("unsupported"), ErrorKind::Value, &["tests.absent.default, tests.lacking.default"]);
-    let summary = pt2::inspect(fixture("unsupported.pt2"), LoadOptions::new())?;
+    let summary = pt2::inspect(fixture("unsupported.pt2"))?;
     assert_eq!(summary.missing, ["tests.absent.default", "tests.lacking.default"]);
     assert_eq!(summary.operators["tests.absent.default"], 2);
     Ok(())

@@ -242,8 +242,10 @@ fn training_in_parallel_matches_one_process(group: Group) -> Result<()> {
     // The last rank has nothing to do. Adam would go on moving row 0 if its gradient became dense.
     let steps = [[vec![0i64, 1, 1], vec![1, 4], vec![]], [vec![2], vec![4, 2], vec![]]];
     let train = |op: Option<ReduceOp>, divisor: f64| {
-        let embedding =
-            Embedding::from_pretrained(counting(&[6, 3], DType::F32)?, EmbeddingOptions::new().sparse(true))?;
+        let embedding = Embedding::from_pretrained_with(
+            counting(&[6, 3], DType::F32)?,
+            EmbeddingOptions::new().sparse(true),
+        )?;
         let (linear, unused) = (Linear::new(3, 2)?, Linear::new(1, 1)?);
         linear.parameters().iter().try_for_each(|param| param.update(|values| values.fill_(0.1)))?;
         let params = [embedding.parameters(), linear.parameters(), unused.parameters()].concat();
