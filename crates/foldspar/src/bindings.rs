@@ -20,6 +20,7 @@ use crate::io::bytes::Bytes;
 use crate::io::elements::{self, Encoding};
 pub use crate::pt2::fragment::Fragment;
 pub use crate::pt2::serving::{accepts, has_fixed_work, keeps_rows, rehearse, stored_inputs};
+use crate::scope::with_setting;
 use crate::{DType, Error, Result, Scalar, Shape, Tensor};
 
 thread_local! {
@@ -28,16 +29,7 @@ thread_local! {
 
 /// Runs `work`, whose kernels each fail without starting if `is_interrupted` says so.
 pub fn interruptible<T>(is_interrupted: fn() -> bool, work: impl FnOnce() -> T) -> T {
-    struct Restore(Option<fn() -> bool>);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            IS_INTERRUPTED.set(self.0);
-        }
-    }
-
-    let _restore = Restore(IS_INTERRUPTED.replace(Some(is_interrupted)));
-    work()
+    with_setting(&IS_INTERRUPTED, Some(is_interrupted), work)
 }
 
 #[inline]

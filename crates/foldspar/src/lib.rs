@@ -43,6 +43,7 @@ mod ops;
 pub mod optim;
 pub mod profile;
 pub mod pt2;
+mod scope;
 mod tensor;
 
 pub use autograd::no_grad;

@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use crate::scope::with_setting;
+
 thread_local! {
     static ENABLED: Cell<bool> = const { Cell::new(true) };
 }
@@ -24,14 +26,5 @@ pub fn no_grad<T>(work: impl FnOnce() -> T) -> T {
 
 /// Runs `work` with recording on or off on this thread.
 pub fn with_grad_enabled<T>(enabled: bool, work: impl FnOnce() -> T) -> T {
-    struct Restore(bool);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            ENABLED.set(self.0);
-        }
-    }
-
-    let _restore = Restore(ENABLED.replace(enabled));
-    work()
+    with_setting(&ENABLED, enabled, work)
 }

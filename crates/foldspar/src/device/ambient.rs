@@ -6,6 +6,7 @@
 use std::cell::Cell;
 
 use crate::Device;
+use crate::scope::with_setting;
 
 thread_local! {
     static AMBIENT: Cell<Device> = const { Cell::new(Device::Cpu) };
@@ -18,14 +19,5 @@ pub(crate) fn ambient() -> Device {
 
 /// Runs `work` with `device` as this thread's ambient one.
 pub(crate) fn with_ambient<T>(device: Device, work: impl FnOnce() -> T) -> T {
-    struct Restore(Device);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            AMBIENT.set(self.0);
-        }
-    }
-
-    let _restore = Restore(AMBIENT.replace(device));
-    work()
+    with_setting(&AMBIENT, device, work)
 }
