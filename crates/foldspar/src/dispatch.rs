@@ -309,6 +309,19 @@ impl Tensor {
         self.data.storage.access() == Access::Exposed
     }
 
+    /// Makes the copy that a write would have to, so that the write itself needs no memory. Work that writes to
+    /// several tensors does this for all of them first, and so cannot run out of memory half-way.
+    pub(crate) fn make_writable(&mut self) -> Result<()> {
+        if !self.is_writable("")? {
+            let copy = self.detach().copy()?;
+            if self.data.storage.is_weight() {
+                copy.data.storage.mark_as_weight();
+            }
+            self.data = copy.data;
+        }
+        Ok(())
+    }
+
     /// Whether a write to this tensor goes to the memory that it has now.
     pub(crate) fn is_writable(&mut self, name: &str) -> Result<bool> {
         let overlaps = self.data.layout.may_overlap();

@@ -47,8 +47,12 @@ impl<'a> Pass<'a> {
                 *sum = Sum::of(leaf.hooked(0, sum.total()?)?)?;
             }
         }
-        // Nothing is kept until here, so a pass that fails on the way leaves every gradient as it was.
-        for (edge, sum) in std::mem::take(&mut pass.retained).into_iter().chain(pass.leaves()) {
+        // Nothing is kept until all memory has been taken, so a pass that fails leaves every gradient as it was.
+        let mut sums: Vec<_> = std::mem::take(&mut pass.retained).into_iter().chain(pass.leaves()).collect();
+        for (edge, sum) in &mut sums {
+            edge.with_kept(|kept| sum.prepare_for(kept.as_mut())).transpose()?;
+        }
+        for (edge, sum) in sums {
             edge.with_kept(|kept| sum.keep_in(kept)).transpose()?;
         }
         Ok(())

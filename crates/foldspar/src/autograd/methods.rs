@@ -42,7 +42,7 @@ impl Tensor {
     }
 
     /// Adds the gradient of this tensor's sum to each leaf that it depends on, and frees the values that the
-    /// graph saved.
+    /// graph saved. If it fails, no leaf's gradient has changed.
     pub fn backward(&self) -> Result<()> {
         self.backward_with(GradOptions::new())
     }

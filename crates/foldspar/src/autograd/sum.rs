@@ -110,24 +110,35 @@ impl Sum {
                 self.sources.push(source);
             }
         }
-        if self.waiting > (Sum::MAX_WAITING * self.shape.numel()).max(Sum::MIN_WAITING) {
+        if self.waiting > self.most_waiting() {
             self.settle()?;
         }
         Ok(())
     }
 
-    /// Adds this sum to what a leaf has `kept`. If nothing but rows has arrived, they stay rows.
-    pub fn keep_in(mut self, kept: &mut Option<Sum>) -> Result<()> {
-        let kept = kept.get_or_insert_with(|| Sum::new(self.shape.clone(), self.dtype));
+    fn most_waiting(&self) -> usize {
+        (Sum::MAX_WAITING * self.shape.numel()).max(Sum::MIN_WAITING)
+    }
+
+    /// Does the part of [`Sum::keep_in`] that takes memory. Neither sum changes its value.
+    pub fn prepare_for(&mut self, kept: Option<&mut Sum>) -> Result<()> {
         if self.has_only_rows() {
-            return self
-                .rows
-                .into_iter()
-                .try_for_each(|(index, values)| kept.add(Piece::Rows { index, values }));
+            return kept
+                .filter(|kept| kept.waiting + self.waiting > kept.most_waiting())
+                .map_or(Ok(()), Sum::settle);
         }
-        let total = self.total()?;
-        drop(self);
-        kept.add_dense(total.unaliased()?)
+        self.dense = Some(self.total()?.unaliased()?);
+        let Some(dense) = kept.and_then(|kept| kept.dense.as_mut()) else { return Ok(()) };
+        *dense = dense.clone().unaliased()?;
+        dense.make_writable()
+    }
+
+    /// Adds this [prepared](Sum::prepare_for) sum to what a leaf has `kept`. If nothing but rows has arrived, they
+    /// stay rows.
+    pub fn keep_in(self, kept: &mut Option<Sum>) -> Result<()> {
+        let kept = kept.get_or_insert_with(|| Sum::new(self.shape.clone(), self.dtype));
+        let rows = self.rows.into_iter().map(|(index, values)| Piece::Rows { index, values });
+        self.dense.into_iter().map(Piece::Dense).chain(rows).try_for_each(|piece| kept.add(piece))
     }
 
     /// The contributions as dense, rows and products, which are the forms worth keeping apart.

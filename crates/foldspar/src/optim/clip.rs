@@ -48,7 +48,7 @@ pub fn clip_grad_norm_with(params: &[Param], max_norm: f64, options: ClipOptions
         }
         let factor = max_norm / (norm + 1e-6);
         if factor < 1.0 || factor.is_nan() {
-            gradients.into_iter().try_for_each(|gradient| gradient.change(|values| values.mul_(factor)))?;
+            Gradient::change(gradients, |values| values.mul_(factor))?;
         }
         Ok(norm)
     })
@@ -63,7 +63,7 @@ pub fn clip_grad_value(params: &[Param], bound: f64) -> Result<()> {
         let clamp = |x: &mut Tensor| {
             x.map_("", Typing::Same, formula!(|x, bound| x.max(-bound).min(bound)), &[&bound])
         };
-        Gradient::of(params)?.into_iter().try_for_each(|gradient| gradient.change(clamp))
+        Gradient::change(Gradient::of(params)?, clamp)
     })
 }
 
@@ -90,15 +90,19 @@ impl Gradient {
         Ok(found)
     }
 
-    fn change(self, write: impl Fn(&mut Tensor) -> Result<()>) -> Result<()> {
-        let Gradient { leaf, rows, mut values } = self;
-        // Once the leaf lets go of the values, they can be written in place.
-        leaf.zero_grad();
-        let written = write(&mut values);
-        leaf.keep_grad(match rows {
-            Some(index) => Piece::Rows { index, values },
-            None => Piece::Dense(values),
-        })?;
+    /// Writes to all of `gradients`, or to none if there is no memory for that.
+    fn change(mut gradients: Vec<Gradient>, write: impl Fn(&mut Tensor) -> Result<()>) -> Result<()> {
+        // Once the leaves let go of the values, they can be written in place.
+        gradients.iter().for_each(|gradient| gradient.leaf.zero_grad());
+        let ready = gradients.iter_mut().try_for_each(|gradient| gradient.values.make_writable());
+        let written =
+            ready.and_then(|()| gradients.iter_mut().try_for_each(|gradient| write(&mut gradient.values)));
+        for Gradient { leaf, rows, values } in gradients {
+            leaf.keep_grad(match rows {
+                Some(index) => Piece::Rows { index, values },
+                None => Piece::Dense(values),
+            })?;
+        }
         written
     }
 }

@@ -45,6 +45,9 @@ use crate::ops::named;
 /// What every optimiser does. It is sealed; write a rule of your own with [`Param::update`](crate::nn::Param::update).
 pub trait Optimizer: HasTrainer {
     /// Moves each parameter that has a gradient.
+    ///
+    /// If it runs out of memory, call it again: no parameter moves twice. On the CPU, none has moved by then. A step
+    /// that stops half-way, as on a GPU it can, is finished by the next call, which does nothing else.
     fn step(&mut self) -> Result<()> {
         self.trainer_mut().step()
     }

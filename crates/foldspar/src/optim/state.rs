@@ -21,6 +21,10 @@ fn unfit(message: String) -> Error {
 
 impl Trainer {
     pub(super) fn state_dict(&self) -> Result<StateDict> {
+        if self.entries.iter().any(|entry| entry.unfinished.is_some()) {
+            let cure = "call `step` again, which finishes it";
+            return Err(Error::value("", format!("the last step ran out of memory half-way; {cure}")));
+        }
         let (mut state, names) = (StateDict::new(), self.method.state());
         for (at, entry) in self.entries.iter().enumerate().filter(|(_, entry)| entry.steps > 0) {
             state.insert(format!("state.{at}.step"), Tensor::new([], [entry.steps as i64])?);
@@ -53,7 +57,7 @@ impl Trainer {
     pub(crate) fn adopt(&mut self, fitted: Fitted) {
         self.lr = fitted.lr;
         for (entry, (steps, state)) in self.entries.iter_mut().zip(fitted.entries) {
-            (entry.steps, entry.state) = (steps, state);
+            (entry.steps, entry.state, entry.unfinished) = (steps, state, None);
         }
     }
 

@@ -10,7 +10,7 @@ use crate::dispatch::{dispatch, update};
 use crate::nn::Param;
 use crate::ops::named;
 use crate::prelude::*;
-use crate::{Error, Scalar};
+use crate::{Error, ErrorKind, Scalar};
 
 /// The rule of one optimiser.
 pub(super) trait Method: Debug + Send + Sync {
@@ -28,6 +28,7 @@ pub(super) trait Method: Debug + Send + Sync {
 }
 
 /// A formula of `[param, state.., grad, numbers..]` that gives `[param, state..]`.
+#[derive(Debug)]
 pub(super) struct Update {
     pub program: &'static Program,
     pub numbers: Vec<f64>,
@@ -53,6 +54,8 @@ pub(super) struct Entry {
     pub steps: u64,
     /// Empty until the first step.
     pub state: Vec<Tensor>,
+    /// Between calls, only after a step that ran out of memory half-way.
+    pub unfinished: Option<Write>,
 }
 
 #[derive(Debug)]
@@ -86,27 +89,69 @@ impl Trainer {
         }
         let mut seen = HashSet::new();
         let params = params.into_iter().filter(|param| seen.insert(param.id()));
-        let entries = params.map(|param| Entry { param, steps: 0, state: Vec::new() }).collect();
+        let entries =
+            params.map(|param| Entry { param, steps: 0, state: Vec::new(), unfinished: None }).collect();
         Ok(Trainer { name, method, entries, lr })
     }
 
     pub(super) fn step(&mut self) -> Result<()> {
         let Trainer { name, method, entries, lr } = self;
         trace::refuse(name, "take the step outside")?;
-        named(name, || {
-            // All checks and new state come first, so that their failure leaves no parameter moved.
-            entries.iter_mut().try_for_each(|entry| entry.prepare(&**method))?;
-            no_grad(|| entries.iter_mut().try_for_each(|entry| entry.step(&**method, *lr)))
-        })
+        let mut step = || {
+            if entries.iter().all(|entry| entry.unfinished.is_none()) {
+                // All checks and allocations come first, so that their failure leaves no parameter moved.
+                let writes = entries.iter_mut().map(|entry| entry.prepare(&**method, *lr));
+                let writes: Vec<Option<Write>> = writes.collect::<Result<_>>()?;
+                entries.iter_mut().zip(writes).for_each(|(entry, write)| entry.unfinished = write);
+            }
+            entries.iter_mut().try_for_each(Entry::finish)
+        };
+        let outcome = named(name, || no_grad(&mut step));
+        // A GPU takes a little memory to write rows, so the next call may have to finish. No other fault would pass.
+        if outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::Memory) {
+            entries.iter_mut().for_each(|entry| entry.unfinished = None);
+        }
+        outcome
     }
 }
 
+/// What is left of one parameter's step. It is done in place, and can be repeated if it fails.
+#[derive(Debug)]
+pub(super) enum Write {
+    /// The formula, and the gradient.
+    Whole(Update, Tensor),
+    /// Some rows, and their new values in the parameter and in each tensor of its state.
+    Rows(Tensor, Vec<Tensor>),
+}
+
 impl Entry {
-    fn prepare(&mut self, method: &dyn Method) -> Result<()> {
-        let values = self.param.get();
-        if !values.has_grad() {
-            return Ok(());
+    /// Does all of a step that can fail and that changes no value. `None` if the parameter has no gradient.
+    fn prepare(&mut self, method: &dyn Method, lr: f64) -> Result<Option<Write>> {
+        if !self.param.lock().has_grad() {
+            return Ok(None);
         }
+        self.fit_state(method)?;
+        let mut values = self.param.lock();
+        let is_lazy = self.param.is_sparse() || method.rests_without_gradient();
+        let rows = if is_lazy { summed_rows(&values)? } else { None };
+        let call = method.update(lr, self.steps + 1, rows.is_some());
+        let write = match rows {
+            Some((index, grad)) => {
+                let tables = [&*values].into_iter().chain(&self.state);
+                let mut parts =
+                    tables.map(|table| table.index_select(0, &index)).collect::<Result<Vec<_>>>()?;
+                call.apply(parts.iter_mut().collect(), &grad)?;
+                Write::Rows(index, parts)
+            }
+            None => Write::Whole(call, values.grad()?.unaliased()?),
+        };
+        [&mut *values].into_iter().chain(&mut self.state).try_for_each(Tensor::make_writable)?;
+        Ok(Some(write))
+    }
+
+    /// Makes the state, or brings it to the parameter's type and device.
+    fn fit_state(&mut self, method: &dyn Method) -> Result<()> {
+        let values = self.param.get();
         if !values.is_floating_point() {
             return Err(Error::dtype(
                 "",
@@ -130,38 +175,20 @@ impl Entry {
         Ok(())
     }
 
-    fn step(&mut self, method: &dyn Method, lr: f64) -> Result<()> {
+    fn finish(&mut self) -> Result<()> {
+        let Some(write) = &self.unfinished else { return Ok(()) };
         let mut values = self.param.lock();
-        if !values.has_grad() {
-            return Ok(());
-        }
-        let rows = if self.param.is_sparse() || method.rests_without_gradient() {
-            summed_rows(&values)?
-        } else {
-            None
-        };
-        let call = method.update(lr, self.steps + 1, rows.is_some());
-        match rows {
-            Some((index, grad)) => {
-                let tables: Vec<&mut Tensor> = [&mut *values].into_iter().chain(&mut self.state).collect();
-                let mut parts =
-                    tables.iter().map(|table| table.index_select(0, &index)).collect::<Result<Vec<_>>>()?;
-                call.apply(parts.iter_mut().collect(), &grad)?;
-                for (table, part) in tables.into_iter().zip(&parts) {
-                    update(
-                        "step",
-                        Op::IndexUpdate { axis: 0, combine: Combine::Replace },
-                        &mut [table],
-                        &[&index, part],
-                    )?;
+        let targets = [&mut *values].into_iter().chain(&mut self.state);
+        match write {
+            Write::Whole(call, grad) => call.apply(targets.collect(), grad)?,
+            Write::Rows(index, parts) => {
+                for (table, part) in targets.zip(parts) {
+                    let op = Op::IndexUpdate { axis: 0, combine: Combine::Replace };
+                    update("step", op, &mut [table], &[index, part])?;
                 }
             }
-            None => {
-                let grad = values.grad()?;
-                call.apply([&mut *values].into_iter().chain(&mut self.state).collect(), &grad)?;
-            }
         }
-        self.steps += 1;
+        (self.steps, self.unfinished) = (self.steps + 1, None);
         Ok(())
     }
 }

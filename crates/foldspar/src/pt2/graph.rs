@@ -1,5 +1,7 @@
 //! A graph with its names turned into slots and its operators found.
 
+use std::collections::BTreeSet;
+
 use super::arithmetic::Function;
 use crate::DType;
 use crate::aten::{Operator, Value};
@@ -96,6 +98,19 @@ impl Operand {
 
     pub fn slot(&self) -> Option<Slot> {
         if let Operand::Slot(slot) = self { Some(*slot) } else { None }
+    }
+}
+
+impl Graph {
+    /// The slots that a run may write to, directly or through a view.
+    pub fn written(&self) -> BTreeSet<Slot> {
+        let mut written = BTreeSet::new();
+        for node in self.nodes.iter().rev() {
+            if node.writes || node.results.iter().flatten().any(|slot| written.contains(slot)) {
+                written.extend(&node.aliased);
+            }
+        }
+        written
     }
 }
 

@@ -73,7 +73,7 @@ options! {
 /// other weights. Its graph is fixed in the mode that it was exported in: `train` and `eval` do not change it.
 ///
 /// Many threads may call it at once. Buffers that the graph writes keep their values between calls, so the calls of
-/// such a model should take turns.
+/// such a model should take turns. A call that fails leaves them as they were.
 ///
 /// ```
 /// use foldspar::optim::Sgd;
@@ -99,6 +99,8 @@ pub struct Model {
     outputs: Vec<usize>,
     /// For a decomposed graph, each output that is a weight's new value, and that weight's cell.
     mutations: Vec<(usize, usize)>,
+    /// For any other, the cells that its nodes may write to.
+    written: Vec<usize>,
     sample_inputs: Option<Bytes>,
     /// See [`serving::keeps_rows`].
     keeps_rows: bool,
@@ -205,9 +207,13 @@ impl Model {
         let mut frame = Frame::new(graph, cells, !is_inference);
         let arguments = named(name, || self.signature.accept(inputs))?;
         self.inputs.iter().zip(arguments).for_each(|(&slot, value)| frame.set(slot, value));
+        let before: Vec<Tensor> = self.written.iter().map(|&cell| cells[cell].get()).collect();
         let ran =
             if is_inference { self.stages.run(graph, cells, &mut frame) } else { frame.run(&graph.nodes) };
-        let outputs = ran.and_then(|()| self.finish(&mut frame)).map_err(|error| error.context(name))?;
+        let outputs = ran.and_then(|()| self.finish(&mut frame)).map_err(|error| {
+            self.written.iter().zip(before).for_each(|(&cell, values)| cells[cell].set(values));
+            error.context(name)
+        })?;
         // An output can be an input or a parameter itself.
         Ok(if is_inference { outputs.iter().map(Tensor::detach).collect() } else { outputs })
     }
@@ -245,6 +251,7 @@ impl Model {
             summary: Summary::of(&program.torch_version, &weights, census),
             signature: Signature { inputs: Vec::new(), guards },
             stages: Stages::of(&graph, weights.cells.len()),
+            written: graph.written().range(..weights.cells.len()).copied().collect(),
             weights,
             graph,
             inputs: Vec::new(),

@@ -163,6 +163,18 @@ class Interrupted(nn.Module):
         return z, (x.cos() * 3 - 1).relu_()
 
 
+class Tally(nn.Module):
+    """It writes to a buffer, and then reads values, which may fail."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.total = nn.Buffer(torch.zeros(3))
+
+    def forward(self, x: Tensor) -> Tensor:
+        self.total.add_(x)
+        return self.total[x > 0].exp() * 2
+
+
 class Libraries(nn.Module):
     def forward(self, image: Tensor, boxes: Tensor, matrix: Tensor) -> tuple[Tensor, ...]:
         kept = torchvision.ops.nms(boxes[:, 1:], image.flatten()[:4], 0.3)
@@ -314,6 +326,7 @@ def main() -> None:
     record("custom", Custom(), [(randn(2),)], core=False)
     save("unsupported", torch.export.export(Unsupported(), (randn(2),)))
     strangers(program)
+    record("tally", Tally(), [(torch.tensor([1.0, -1, n]),) for n in (2, -2)], core=False)
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ fn outputs_are_pytorchs_compiled_or_not_and_decomposed_or_not() -> Result<()> {
         "mlp", "mlp.core", "weights", "weights.core", "nested", "nested.core", "dynamic", "dynamic.core",
         "guarded", "strided", "stateful", "stateful.core", "modes", "modes.core", "branches", "branches.core",
         "loops", "values", "values.core", "sweeps", "sweeps.core", "interrupted", "interrupted.core", "libraries",
-        "libraries.core",
+        "libraries.core", "tally",
     ];
     for (file, device) in
         files.into_iter().flat_map(|file| test_devices().into_iter().map(move |device| (file, device)))
