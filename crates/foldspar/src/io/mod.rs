@@ -39,6 +39,7 @@ mod output;
 mod safetensors;
 mod shards;
 mod state_dict;
+mod temporary;
 mod torch;
 pub(crate) mod zip;
 

@@ -2,10 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::path::Path;
 
 use super::concerning;
+use super::temporary::Temporary;
 use crate::{Error, Result};
 
 pub(super) fn failed(error: io::Error) -> Error {
@@ -28,47 +28,7 @@ pub(super) fn replace(
         let (temporary, file) = Temporary::beside(&target).map_err(failed)?;
         let mut out = BufWriter::new(file);
         content(&mut out)?;
-        temporary.commit(out, &target).map_err(failed)
+        temporary.commit(out.into_inner().map_err(|error| failed(error.into()))?, &target).map_err(failed)
     };
     attempt().map_err(|error| concerning(path.display(), error).within(name))
-}
-
-/// The name of a file that is removed unless it has been renamed.
-struct Temporary(PathBuf);
-
-impl Temporary {
-    fn beside(target: &Path) -> io::Result<(Temporary, File)> {
-        static COUNT: AtomicU64 = AtomicU64::new(0);
-        let old = fs::metadata(target).ok();
-        if old.as_ref().is_some_and(|old| !old.is_file()) {
-            return Err(io::Error::other("it is not a regular file; name a file to write"));
-        }
-        loop {
-            let count = COUNT.fetch_add(1, Ordering::Relaxed);
-            let path = target.with_file_name(format!(".foldspar-{}-{count}.tmp", std::process::id()));
-            let file = match File::create_new(&path) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => continue,
-                file => file?,
-            };
-            if let Some(old) = &old {
-                // Some file systems have no permissions to set.
-                let _ = file.set_permissions(old.permissions());
-            }
-            return Ok((Temporary(path), file));
-        }
-    }
-
-    fn commit(self, out: BufWriter<File>, target: &Path) -> io::Result<()> {
-        out.into_inner()?.sync_all()?;
-        fs::rename(&self.0, target)?;
-        // This makes the rename outlast a power cut, on the systems that let a directory be synced.
-        let _ = target.parent().map(|directory| File::open(directory)?.sync_all());
-        Ok(())
-    }
-}
-
-impl Drop for Temporary {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
-    }
 }
