@@ -25,6 +25,7 @@ mod optim;
 mod pitfalls;
 mod printing;
 mod pt2;
+mod robustness;
 mod sharing;
 mod support;
 mod views;

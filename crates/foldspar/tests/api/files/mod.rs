@@ -2,7 +2,9 @@
 
 mod checkpoints;
 mod damage;
+mod interrupted;
 mod reading;
+mod released;
 mod state_dicts;
 mod writing;
 

@@ -5,16 +5,11 @@ mod model;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use foldspar::memory::{self, PlainAllocator};
 use foldspar::nn::Param;
 use foldspar::prelude::*;
 use foldspar::{Blob, BlobOptions, Complex32, Element, ErrorKind, autograd};
 
-use crate::support::assert_error;
-
-fn plainly(test: impl FnOnce() -> Result<()>) -> Result<()> {
-    memory::with_allocator(Device::Cpu, Arc::new(PlainAllocator::new()), test)
-}
+use crate::support::{assert_error, plainly};
 
 /// The owner's side of a blob, whose deleter frees it.
 struct Loan<T> {

@@ -5,8 +5,10 @@ pub mod golden;
 mod gradients;
 
 use std::process::Command;
+use std::sync::Arc;
 use std::{env, thread};
 
+use foldspar::memory::{self, PlainAllocator};
 use foldspar::prelude::*;
 use foldspar::{Complex64, ErrorKind};
 pub use fused::assert_fused;
@@ -17,7 +19,8 @@ pub fn case_count(sample: u64) -> u64 {
     if is_full() { sample * 10 } else { sample }
 }
 
-fn is_full() -> bool {
+/// Whether long suites run whole.
+pub fn is_full() -> bool {
     env::var_os("FOLDSPAR_TEST_FULL").is_some()
 }
 
@@ -49,21 +52,25 @@ pub fn alone(body: impl FnOnce() -> Result<()>) -> Result<()> {
 
 /// [`alone`] with these environment variables. It gives what the process printed, but not within that process.
 pub fn alone_with(variables: &[(&str, &str)], body: impl FnOnce() -> Result<()>) -> Result<Option<String>> {
-    const IS_ALONE: &str = "FOLDSPAR_TEST_ALONE";
-    if env::var_os(IS_ALONE).is_some() {
-        return body().map(|()| None);
-    }
-    let name = thread::current().name().expect("a test's thread bears its name").to_owned();
-    let mut command = Command::new(env::current_exe().unwrap());
-    let output = command
-        .args(["--exact", "--nocapture", &name])
-        .env(IS_ALONE, "1")
-        .envs(variables.iter().copied())
-        .output()
-        .unwrap();
+    let Some(mut command) = rerun() else { return body().map(|()| None) };
+    let output = command.envs(variables.iter().copied()).output().unwrap();
     let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(output.status.success() && report.contains(" 1 passed"), "{}\n{report}", output.status);
     Ok(Some(report))
+}
+
+/// The command that runs the calling test in a process of its own, or `None` within that process.
+pub fn rerun() -> Option<Command> {
+    const IS_ALONE: &str = "FOLDSPAR_TEST_ALONE";
+    let name = thread::current().name().expect("a test's thread bears its name").to_owned();
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args(["--exact", "--nocapture", &name]).env(IS_ALONE, "1");
+    env::var_os(IS_ALONE).is_none().then_some(command)
+}
+
+/// Runs `test` with the plain allocator, so that valgrind sees each block.
+pub fn plainly(test: impl FnOnce() -> Result<()>) -> Result<()> {
+    memory::with_allocator(Device::Cpu, Arc::new(PlainAllocator::new()), test)
 }
 
 /// Asserts equal shapes and types, and values within `torch.testing.assert_close`'s bounds for the type.
