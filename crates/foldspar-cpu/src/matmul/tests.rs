@@ -3,15 +3,14 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use foldspar_core::memory::Memory;
-use foldspar_core::{Access, Device, Element, Layout, Scalar, Shape, Storage, View};
+use foldspar_core::{Access, Element, Layout, Scalar, Shape, Storage, View};
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
 use super::vector::Array;
 use super::*;
 use crate::simd::{Isa, portable};
-use crate::tests::support::{is_emulated, seed_count};
+use crate::tests::support::{is_emulated, plain_memory, seed_count};
 
 struct Random(u64);
 
@@ -57,7 +56,7 @@ impl<S: Element> Tensor<S> {
     /// A view of `layout` over a storage that ends with its last element.
     fn new(layout: Layout, mut value: impl FnMut() -> S) -> Tensor<S> {
         let len = layout.positions().max().map_or(0, |last| last + 1);
-        let memory = Memory::allocate(Device::Cpu, len * size_of::<S>()).unwrap();
+        let memory = plain_memory(len * size_of::<S>());
         let elements = memory.as_ptr().cast::<S>();
         // SAFETY: the memory holds `len` elements.
         (0..len).for_each(|at| unsafe { elements.add(at).write(value()) });

@@ -1,6 +1,8 @@
 //! Seeded operands with awkward layouts.
 
-use foldspar_core::memory::Memory;
+use std::sync::Arc;
+
+use foldspar_core::memory::{self, Memory, PlainAllocator};
 use foldspar_core::op::Op;
 use foldspar_core::{
     Access, Backend, DType, Device, Dims, Element, Layout, Result, Scalar, Shape, Storage, View, with_element,
@@ -14,7 +16,7 @@ pub(crate) fn is_full_run() -> bool {
     std::env::var_os("FOLDSPAR_TEST_FULL").is_some_and(|value| value == "1")
 }
 
-/// Under QEMU, which is tens of times slower, only the best instruction set is tested, on fewer seeds.
+/// Under QEMU or valgrind, which are tens of times slower, only the best instruction set is tested, on fewer seeds.
 pub(crate) fn is_emulated() -> bool {
     std::env::var_os("FOLDSPAR_TEST_EMULATED").is_some()
 }
@@ -35,6 +37,12 @@ pub(crate) fn for_seeds(sample: u64, test: impl Fn(&mut Random, &str)) {
             test(&mut Random(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15)), &format!("seed {seed} on {isa:?}"));
         }
     });
+}
+
+/// Memory that is not from the cache, so that valgrind sees where it ends.
+pub(crate) fn plain_memory(bytes: usize) -> Memory {
+    let allocate = || Memory::allocate(Device::Cpu, bytes).unwrap();
+    memory::with_allocator(Device::Cpu, Arc::new(PlainAllocator::new()), allocate)
 }
 
 pub(crate) struct Random(pub u64);
@@ -140,7 +148,7 @@ pub(crate) struct Tensor {
 
 impl Tensor {
     fn allocate(layout: Layout, len: usize, dtype: DType) -> Tensor {
-        let memory = Memory::allocate(Device::Cpu, len * dtype.element_size()).unwrap();
+        let memory = plain_memory(len * dtype.element_size());
         // SAFETY: these are the memory's own bytes.
         unsafe { memory.as_ptr().write_bytes(UNSET, len * dtype.element_size()) };
         Tensor { storage: Storage::new(memory, Access::Private), layout, dtype }
