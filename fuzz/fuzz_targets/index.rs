@@ -2,16 +2,14 @@
 
 #![no_main]
 
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::PathBuf;
 use std::sync::LazyLock;
-use std::{env, fs, process};
 
 static INDEX: LazyLock<PathBuf> = LazyLock::new(|| {
-    let files = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/foldspar/tests/golden/files");
-    let directory = env::temp_dir().join(format!("foldspar-fuzz-{}", process::id()));
-    fs::create_dir_all(&directory).unwrap();
+    let directory = foldspar_fuzz::directory();
     for shard in ["shard-1.safetensors", "shard-2.safetensors"] {
-        fs::copy(files.join(shard), directory.join(shard)).unwrap();
+        fs::copy(foldspar_fuzz::golden("files").join(shard), directory.join(shard)).unwrap();
     }
     directory.join("index.json")
 });

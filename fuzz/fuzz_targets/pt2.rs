@@ -2,9 +2,6 @@
 
 #![no_main]
 
-use foldspar::ErrorKind;
-use foldspar::prelude::*;
-
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     // A checksum of zero is not checked, which lets a changed graph reach its parser.
     let mut file = file.to_vec();
@@ -13,8 +10,5 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
             file[at + 16..at + 20].fill(0);
         }
     }
-    match foldspar::pt2::Model::load_bytes(&file) {
-        Ok(model) => foldspar_fuzz::check(model.state_dict()),
-        Err(error) => assert!(matches!(error.kind(), ErrorKind::Format | ErrorKind::Value), "{error}"),
-    }
+    foldspar_fuzz::load_model(&file);
 });

@@ -1,4 +1,4 @@
-//! What foldspar's own server and language bindings need beyond the public API. None of it is promised to anyone else.
+//! What foldspar's own server, language bindings and fuzzer need beyond the public API. None of it is promised to anyone else.
 
 use std::cell::Cell;
 
@@ -9,6 +9,8 @@ pub use crate::aten::operator::{Operator, lookup};
 pub use crate::aten::schema::{LINES, Line, Parameter, Type};
 pub use crate::autograd::grad_if_used;
 pub use crate::autograd::mode::set_grad_enabled;
+#[cfg(target_os = "linux")]
+pub use crate::comm::local::frame::read_frames;
 pub use crate::cuda::lending::{
     allocate as cuda_allocate, free as cuda_free, record_stream as cuda_record_stream,
 };

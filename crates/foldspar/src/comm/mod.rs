@@ -34,7 +34,7 @@ mod in_process;
 mod inbox;
 mod label;
 #[cfg(target_os = "linux")]
-mod local;
+pub(crate) mod local;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod request;

@@ -121,6 +121,14 @@ pub(super) fn read(
     Some((label.tag, values.and_then(|values| if device.is_cpu() { Ok(values) } else { values.to(device) })))
 }
 
+/// For the fuzzer: what a member makes of `bytes` from a peer, which attaches a page of zeros wherever a file belongs.
+pub fn read_frames(bytes: &[u8]) -> Vec<Result<Tensor>> {
+    let (mut sender, file) = Rings::create().expect("there is shared memory");
+    let mut receiver = Rings::open(&file).expect("there is shared memory");
+    sender.push([&bytes[..bytes.len().min(CAPACITY)], &[]]);
+    std::iter::from_fn(|| Some(read(&mut receiver, || file_of(&[0; 4096]).ok())?.1)).collect()
+}
+
 fn pop_words<'a>(rings: &mut Rings, words: &'a mut [u64]) -> Option<&'a [u64]> {
     (size_of_val(words) <= rings.unread()).then(|| {
         // SAFETY: the words have that size, and any bytes are words.

@@ -1,6 +1,6 @@
 //! The transport between the processes of one machine.
 
-mod frame;
+pub(crate) mod frame;
 mod join;
 mod link;
 mod ring;
