@@ -33,6 +33,15 @@ has_mpi() {
         { compgen -G '/usr/lib/llvm-*/lib/libclang.so' >/dev/null || has_program clang clang libclang-dev; }
 }
 
+# Whether `cargo deny` can be run, after fetching conda-forge's build of it. Compiling it takes minutes.
+has_cargo_deny() {
+    local prefix=$PWD/target/tools/cargo-deny
+    PATH=$PATH:$prefix/bin
+    command -v cargo-deny >/dev/null || ! command -v micromamba >/dev/null ||
+        micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge cargo-deny=0.19 || true
+    command -v cargo-deny >/dev/null || missing "cargo-deny"
+}
+
 # A Vulkan driver for the tests of the GPU back end. Mesa's lavapipe runs on the CPU. Other systems have their own.
 need_vulkan() {
     local drivers='/usr/share/vulkan/icd.d/lvp_icd*.json'

@@ -19,6 +19,7 @@ pub(crate) fn claim(tensor: &Tensor) -> Result<Option<Event>> {
 }
 
 /// Waits until no stream uses `tensor`.
+#[cfg(target_os = "linux")]
 pub(crate) fn settle(tensor: &Tensor) -> Result<()> {
     tensor.data.storage.memory().wait()?;
     claim(tensor)?.map_or(Ok(()), |event| event.wait())
