@@ -97,9 +97,16 @@ impl Retired {
     /// The work of `home` does not count, since the block's next user is queued behind it. `users` is `None` if the
     /// block was lent to another library, and otherwise lists the streams that used it unseen.
     pub fn new(addresses: Range<usize>, home: Option<RawStream>, users: Option<&[RawStream]>) -> Retired {
-        let jobs = conflicts(&Uses::writing(addresses.clone()), home).into_iter().map(Some);
-        let events =
-            users.and_then(|users| users.iter().map(|&user| Event::record(user).ok()).chain(jobs).collect());
+        let uses = Uses::writing(addresses.clone());
+        let jobs = conflicts(&uses, home).into_iter().map(Some);
+        let events = users.and_then(|users| {
+            if let Some(home) = home.filter(|home| users.contains(home)) {
+                // The next user may turn to another stream first, which must then know of this work.
+                submit(home, uses, || Ok(())).ok()?;
+            }
+            let others = users.iter().filter(|&&user| Some(user) != home);
+            others.map(|&user| Event::record(user).ok()).chain(jobs).collect()
+        });
         Retired { addresses, events }
     }
 

@@ -88,8 +88,7 @@ impl Gpu {
 
     /// Says that `stream` may use the block at `address`, in work that foldspar does not see, until it is freed.
     pub fn record_stream(&self, address: usize, stream: &Stream) {
-        if let Some(Block { home, users: Some(users), .. }) = lock(&self.cache).block_at(address)
-            && *home != stream.raw
+        if let Some(Block { users: Some(users), .. }) = lock(&self.cache).block_at(address)
             && !users.contains(&stream.raw)
         {
             users.push(stream.raw);

@@ -58,6 +58,9 @@ static BLOCKS: Mutex<BTreeMap<usize, Memory>> = Mutex::new(BTreeMap::new());
 pub fn allocate(size: usize, stream: &Stream) -> Result<usize> {
     let memory = with_stream(stream, || Memory::allocate(stream.device(), size.max(1)))?;
     let address = memory.as_ptr().addr();
+    if let Some(gpu) = gpu_of(stream.device())? {
+        gpu.record_stream(address, &stream.0);
+    }
     lock(&BLOCKS).insert(address, memory);
     Ok(address)
 }

@@ -2,7 +2,7 @@
 
 use foldspar::bindings::{cuda_allocate, cuda_free, cuda_record_stream};
 use foldspar::cuda::{self, Stream, with_stream};
-use foldspar::dlpack::ExportOptions;
+use foldspar::dlpack::{Abi, Capsule, ExportOptions};
 use foldspar::prelude::*;
 use foldspar::{Device, ErrorKind};
 use foldspar_cuda::{Driver, RawStream};
@@ -116,6 +116,64 @@ fn a_recorded_stream_holds_a_block_back() -> Result<()> {
         assert_ne!(zeros()?.data_ptr(), address);
         side.synchronize()?;
         assert_eq!(zeros()?.data_ptr(), address);
+        Ok(())
+    })
+}
+
+#[test]
+fn unseen_work_on_a_blocks_own_stream_comes_before_its_next_use_on_another() -> Result<()> {
+    let uses: [fn(&Stream) -> Result<usize>; 2] = [
+        |own| {
+            let address = cuda_allocate(SIZE, own)?;
+            scribble(own, address, 1)?;
+            cuda_free(address);
+            Ok(address)
+        },
+        |own| {
+            let x = with_stream(own, || Tensor::empty_with([SIZE], (DType::U8, GPU)))?;
+            x.record_stream(own);
+            scribble(own, x.data_ptr().addr(), 1).map(|()| x.data_ptr().addr())
+        },
+    ];
+    on_double(|| {
+        for use_and_free in uses {
+            let (own, side) = (Stream::new(0)?, Stream::new(0)?);
+            let address = use_and_free(&own)?;
+            let mut next = with_stream(&own, || Tensor::empty_with([SIZE], (DType::U8, GPU)))?;
+            assert_eq!(next.data_ptr().addr(), address);
+            with_stream(&side, || next.fill_(2))?;
+            assert_eq!(next.to_cpu().min()?, [2]);
+            foldspar::synchronize(GPU)?;
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_negative_stride_that_lost_its_sign_is_read_as_cupy_meant_it() -> Result<()> {
+    /// The place of the pointer to the strides in a `DLManagedTensorVersioned`.
+    const STRIDES_AT: usize = 64;
+    on_cuda(|| {
+        for dtype in [DType::I16, DType::F32, DType::F64, DType::C128] {
+            let host = counting(&[8], dtype)?;
+            let mut there = host.to(GPU)?;
+            // From now on its views are lent without a copy.
+            drop(there.to_dlpack()?);
+            let raw = there.narrow(0, 4, 3)?.to_dlpack()?.into_raw();
+            let size = dtype.element_size() as u64;
+            // SAFETY: the struct is alive and has one stride, and the new one stays within `there`.
+            let capsule = unsafe {
+                raw.byte_add(STRIDES_AT).cast::<*mut u64>().read().write((2 * size).wrapping_neg() / size);
+                Capsule::from_raw(raw, Abi::Versioned)
+            };
+            let reversed = Tensor::from_dlpack(capsule)?;
+            assert_eq!(reversed.strides(), [-2], "{dtype}");
+            assert_same(
+                &reversed,
+                &host.index_select(0, &Tensor::from_vec([3], vec![4i64, 2, 0])?)?,
+                "reversed",
+            );
+        }
         Ok(())
     })
 }
