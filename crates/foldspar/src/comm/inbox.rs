@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
 
@@ -19,12 +19,14 @@ pub(super) struct Ticket {
     number: AtomicU64,
     /// The call that has taken over a message which is still arriving.
     heir: Mutex<Option<Arc<Ticket>>>,
+    /// What stands in for its outcome, whatever that is.
+    pub fault: OnceLock<Error>,
 }
 
 impl Ticket {
     pub fn finish(&self, outcome: Result<Option<Tensor>>) {
         match &*lock(&self.heir) {
-            Some(heir) => heir.finish(outcome),
+            Some(heir) => heir.finish(self.checked(outcome)),
             None => *lock(&self.outcome) = Some(outcome),
         }
     }
@@ -44,7 +46,11 @@ impl Ticket {
     }
 
     pub fn take(&self) -> Option<Result<Option<Tensor>>> {
-        lock(&self.outcome).take()
+        lock(&self.outcome).take().map(|outcome| self.checked(outcome))
+    }
+
+    fn checked(&self, outcome: Result<Option<Tensor>>) -> Result<Option<Tensor>> {
+        self.fault.get().cloned().map_or(outcome, Err)
     }
 }
 
@@ -106,11 +112,11 @@ impl Inbox {
         Ok((ticket, has_landing))
     }
 
-    /// Ends a call's claim. If a message has been matched with it, that is kept for the next call or else dropped.
-    pub fn withdraw(&mut self, key: Key, ticket: &Arc<Ticket>, keep: bool) {
+    /// Ends a call's claim. If a message has been matched with it, that is kept for the next call.
+    pub fn withdraw(&mut self, key: Key, ticket: &Arc<Ticket>) {
         self.waiting.remove(key, |other| Arc::ptr_eq(other, ticket));
         let number = ticket.number.load(Relaxed);
-        if number == 0 || !keep {
+        if number == 0 {
             return;
         }
         if let Some(next) = self.waiting.remove(key, |_| true) {
@@ -153,7 +159,7 @@ mod tests {
         let mut inbox = Inbox::default();
         let calls = [inbox.expect(KEY, None)?.0, inbox.expect(KEY, None)?.0];
         [1, 2].into_iter().for_each(|number| deliver(&inbox.arrive(KEY), number));
-        calls.iter().for_each(|call| inbox.withdraw(KEY, call, true));
+        calls.iter().for_each(|call| inbox.withdraw(KEY, call));
         assert_eq!(
             [value(&inbox.expect(KEY, None)?.0), value(&inbox.expect(KEY, None)?.0)],
             [Some(1), Some(2)]
@@ -170,7 +176,7 @@ mod tests {
             if has_come {
                 deliver(&message, 1);
             }
-            inbox.withdraw(KEY, &first, true);
+            inbox.withdraw(KEY, &first);
             if !has_come {
                 deliver(&message, 1);
             }

@@ -10,7 +10,7 @@ use super::{Group, check_rank, label};
 use crate::autograd::{lock, no_grad};
 use crate::compile::trace;
 use crate::ops::named;
-use crate::{Result, Tensor};
+use crate::{Error, Result, Tensor};
 
 /// A transfer that [`Group::isend`], [`Group::irecv`] or [`Group::irecv_into`] has started.
 ///
@@ -74,6 +74,8 @@ pub(super) struct Pending {
     peer: usize,
     tag: u64,
     has_landing: bool,
+    /// Whether others can write to the landing.
+    is_exposed: bool,
 }
 
 impl Pending {
@@ -91,14 +93,23 @@ impl Pending {
             state.inbox.check(peer)?;
             state.transport.send(peer, tag, &tensor, &ticket)
         })?;
-        Ok(Pending { group: group.clone(), ticket, role: Role::Send, peer, tag, has_landing: false })
+        Ok(Pending {
+            group: group.clone(),
+            ticket,
+            role: Role::Send,
+            peer,
+            tag,
+            has_landing: false,
+            is_exposed: false,
+        })
     }
 
     pub fn recv(group: &Group, peer: usize, tag: u64, target: Option<&mut Tensor>) -> Result<Pending> {
         check_call(group, peer)?;
         let landing = target.map(landing).transpose()?.flatten();
+        let is_exposed = landing.as_ref().is_some_and(Tensor::is_exposed);
         let (ticket, has_landing) = group.engine.with(|state| state.inbox.expect((peer, tag), landing))?;
-        Ok(Pending { group: group.clone(), ticket, role: Role::Receive, peer, tag, has_landing })
+        Ok(Pending { group: group.clone(), ticket, role: Role::Receive, peer, tag, has_landing, is_exposed })
     }
 
     fn awaited(&self) -> String {
@@ -143,7 +154,7 @@ impl Pending {
             }
             Err(error) => {
                 if has_landed && !target.is_exposed() {
-                    // The transport keeps the old memory, which it may yet write to.
+                    // The transport may yet write to the old memory, which then goes to the next receive.
                     target.data = Tensor::zeros_with(target.shape(), &*target)?.data;
                 }
                 Err(error)
@@ -159,7 +170,10 @@ impl Pending {
         let (has_landed, unused) = self.group.engine.with(|state| {
             let has_landed = self.has_landed();
             if self.role == Role::Receive {
-                state.inbox.withdraw((self.peer, self.tag), &self.ticket, !has_landed);
+                if has_landed && self.is_exposed {
+                    self.ticket.fault.get_or_init(|| spoiled(self.peer));
+                }
+                state.inbox.withdraw((self.peer, self.tag), &self.ticket);
             }
             (has_landed, lock(&self.ticket.landing).take())
         });
@@ -195,6 +209,12 @@ impl Group {
             })
         })
     }
+}
+
+/// For the receive that follows one which was given up in mid-message, and left it in memory that others can write.
+fn spoiled(peer: usize) -> Error {
+    let place = "went to the borrowed tensor of a receive that was given up";
+    Error::io("", format!("the message from rank {peer} {place}; it must be sent again"))
 }
 
 fn check_call(group: &Group, peer: usize) -> Result<()> {

@@ -1,117 +1,43 @@
 //! The transport between machines. A message is two or more of MPI's: its label, and then its payload in chunks,
 //! straight from the sender's tensor into the receiver's.
+//!
+//! MPI cannot take a payload back, and the owner of borrowed memory may write to it once its send has timed out. So such
+//! a payload is followed by a [`Verdict`], without which the receiver does not take it as whole.
 
 mod calls;
 mod session;
+mod transfer;
 
 use std::ffi::c_int;
+use std::iter::Cycle;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use std::vec::IntoIter;
 use std::{process, thread};
 
-use calls::{Bytes, Comm, Request};
-use foldspar_core::memory::check_available;
+use calls::{Bytes, Comm};
 pub(super) use session::join;
+use transfer::{Transfer, Verdict, chunks};
 
 use super::engine::{Nap, Native, Transport};
 use super::inbox::{Inbox, Ticket};
 use super::label::{self, Label};
 use crate::autograd::lock;
-use crate::{Error, Result, Tensor};
+use crate::bindings::{is_exposed, is_read_only, owned};
+use crate::{Result, Tensor};
 
 /// MPI's tags. It keeps the order of one sender's messages, so payloads come in the order of their labels.
 const LABEL: c_int = 0;
 const PAYLOAD: c_int = 1;
+/// Verdicts may overtake each other, so they take these in turn. Every MPI has tags up to 32,767.
+const VERDICTS: RangeInclusive<c_int> = 2..=32_767;
 /// In place of a label's tag: its sender is leaving.
 const GOODBYE: u64 = u64::MAX;
-/// MPI counts in a C `int`.
-const CHUNK: usize = 1 << 30;
+/// Up to this size, a copy of a borrowed payload is quicker than a verdict.
+const MOST_COPIED: usize = 64 << 10;
 /// A peer's goodbye may overtake the news that it has received a payload.
 const GRACE: Duration = Duration::from_secs(1);
-
-/// The operations of one message or collective, and the memory that they use.
-struct Transfer {
-    ticket: Arc<Ticket>,
-    requests: Vec<Request>,
-    /// The other end of a send.
-    receiver: Option<usize>,
-    /// The label of a send, or the room of [`Transfer::drain`].
-    words: Vec<u64>,
-    _source: Option<Tensor>,
-    outcome: Result<Option<Tensor>>,
-    has_failed: bool,
-    /// Whether nobody waits for it. MPI cannot cancel it, so its memory is kept until it ends, or for ever.
-    is_abandoned: bool,
-}
-
-impl Transfer {
-    fn new(ticket: Arc<Ticket>, source: Option<Tensor>, outcome: Result<Option<Tensor>>) -> Transfer {
-        let (requests, words) = Default::default();
-        Transfer {
-            ticket,
-            requests,
-            receiver: None,
-            words,
-            _source: source,
-            outcome,
-            has_failed: false,
-            is_abandoned: false,
-        }
-    }
-
-    fn add(&mut self, requests: impl IntoIterator<Item = Result<Request>>) {
-        for request in requests {
-            match request {
-                Ok(request) => self.requests.push(request),
-                Err(error) => return self.fail(error),
-            }
-        }
-    }
-
-    /// Room outside foldspar's limit for a payload that has none within it. MPI cannot skip a message, and Open MPI
-    /// writes past a buffer that is too short.
-    fn drain(&mut self, bytes: usize) -> Option<IntoIter<Bytes>> {
-        check_available(bytes).ok()?;
-        self.words.try_reserve_exact(bytes.div_ceil(8)).ok()?;
-        Some(chunks_at(self.words.as_mut_ptr().cast(), bytes))
-    }
-
-    fn fail(&mut self, error: Error) {
-        if !self.has_failed {
-            self.ticket.finish(Err(self.outcome.as_ref().err().cloned().unwrap_or(error)));
-        }
-        (self.has_failed, self.is_abandoned) = (true, true);
-    }
-
-    /// True once MPI has let go of the memory.
-    fn advance(&mut self) -> bool {
-        while let Some(request) = self.requests.last_mut() {
-            match request.test() {
-                Ok(false) => return false,
-                // A request that has failed has ended too.
-                Err(error) => self.fail(error),
-                Ok(true) => {}
-            }
-            self.requests.pop();
-        }
-        if !self.has_failed {
-            self.ticket.finish(std::mem::replace(&mut self.outcome, Ok(None)));
-        }
-        true
-    }
-}
-
-/// The memory of a contiguous CPU tensor, in the pieces that MPI takes.
-fn chunks(tensor: &Tensor) -> IntoIter<Bytes> {
-    chunks_at(tensor.raw().first(), tensor.raw().bytes())
-}
-
-fn chunks_at(first: *mut u8, len: usize) -> IntoIter<Bytes> {
-    let chunk = |at| Bytes(first.wrapping_add(at).cast(), CHUNK.min(len - at) as c_int);
-    (0..len).step_by(CHUNK).map(chunk).collect::<Vec<_>>().into_iter()
-}
 
 pub(super) struct World {
     comm: Comm,
@@ -119,16 +45,24 @@ pub(super) struct World {
     transfers: Vec<Transfer>,
     /// Who has left, and when.
     departures: Vec<(usize, Instant)>,
+    verdict_tags: Cycle<RangeInclusive<c_int>>,
     process: u32,
 }
 
 impl World {
     fn new(comm: Comm, size: usize) -> World {
-        World { comm, size, transfers: Vec::new(), departures: Vec::new(), process: process::id() }
+        World {
+            comm,
+            size,
+            transfers: Vec::new(),
+            departures: Vec::new(),
+            verdict_tags: VERDICTS.cycle(),
+            process: process::id(),
+        }
     }
 
-    /// Starts to receive the payload that follows `label`.
-    fn accept(&mut self, peer: usize, label: &Label, inbox: &mut Inbox) {
+    /// Starts to receive the payload that follows `label`, and its verdict if that has a tag.
+    fn accept(&mut self, peer: usize, label: &Label, verdict: Option<c_int>, inbox: &mut Inbox) {
         let (comm, ticket) = (self.comm, inbox.arrive((peer, label.tag)));
         let fits = |target: &mut Tensor| label::check_fit(peer, (label.dtype, &label.shape), target).is_ok();
         let target = lock(&ticket.landing).take_if(fits).map_or_else(|| label.blank(), Ok);
@@ -140,16 +74,23 @@ impl World {
         };
         // SAFETY: the transfer keeps the target, which nothing reads until the ticket is finished.
         transfer.add(pieces.map(|piece| unsafe { comm.receive(piece, peer, PAYLOAD) }));
+        if let Some(tag) = verdict {
+            transfer.await_verdict(Verdict { comm, peer, tag });
+        }
         self.transfers.push(transfer);
     }
 
     /// Takes one label at most, so that the caller can ask for the next message before it is put elsewhere.
     fn take_label(&mut self, inbox: &mut Inbox) -> Result<()> {
-        let mut words = [0; Label::MAX_WORDS];
+        let mut words = [0; Label::MAX_WORDS + 1];
         let Some(peer) = self.comm.take(LABEL, &mut words)? else { return Ok(()) };
-        match Label::read(&mut &words[..]) {
+        let rest = &mut &words[..];
+        match Label::read(rest) {
             _ if inbox.check(peer).is_err() => {}
-            Some(label) if label.tag != GOODBYE => self.accept(peer, &label, inbox),
+            Some(label) if label.tag != GOODBYE => {
+                let verdict = rest.first().map(|&tag| tag as c_int).filter(|tag| VERDICTS.contains(tag));
+                self.accept(peer, &label, verdict, inbox);
+            }
             Some(_) => {
                 inbox.lose(peer, "has left the group");
                 self.departures.push((peer, Instant::now()));
@@ -163,10 +104,15 @@ impl World {
 impl Transport for World {
     fn send(&mut self, peer: usize, tag: u64, tensor: &Tensor, ticket: &Arc<Ticket>) -> Result<()> {
         let (comm, values) = (self.comm, label::payload(tensor)?);
+        let values = if values.raw().bytes() <= MOST_COPIED { owned(values)? } else { values };
+        // What is lent read-only may still be a view of memory that its owner writes to.
+        let may_change = is_exposed(&values) || is_read_only(&values);
+        let verdict = may_change.then(|| self.verdict_tags.next()).flatten();
         let pieces = chunks(&values);
-        let mut transfer =
-            Transfer { receiver: Some(peer), ..Transfer::new(ticket.clone(), Some(values), Ok(None)) };
+        let mut transfer = Transfer::new(ticket.clone(), Some(values), Ok(None));
+        (transfer.receiver, transfer.owed) = (Some(peer), verdict.map(|tag| Verdict { comm, peer, tag }));
         Label::write(tag, tensor, &mut transfer.words);
+        transfer.words.extend(verdict.map(|tag| tag as u64));
         let label = Bytes(transfer.words.as_mut_ptr().cast(), size_of_val(&transfer.words[..]) as c_int);
         let messages = [(label, LABEL)].into_iter().chain(pieces.map(|piece| (piece, PAYLOAD)));
         // SAFETY: the transfer keeps the label and the values.
@@ -204,7 +150,7 @@ impl Transport for World {
     fn abandon(&mut self, ticket: &Arc<Ticket>) {
         session::IS_IN_DOUBT.store(true, Relaxed);
         for transfer in self.transfers.iter_mut().filter(|transfer| Arc::ptr_eq(&transfer.ticket, ticket)) {
-            transfer.is_abandoned = true;
+            transfer.abandon();
         }
     }
 

@@ -92,6 +92,80 @@ fn a_message_with_no_room_is_an_error_and_the_next_arrives() -> Result<()> {
     })
 }
 
+/// Large enough that TCP moves it only while both ranks call MPI.
+const MIDWAY: usize = 4 << 20;
+
+/// A tensor that another library could write to, or else a plain one.
+fn filled(value: i32, is_borrowed: bool) -> Result<Tensor> {
+    let mut x = Tensor::full_with([MIDWAY], value, DType::I32)?;
+    if is_borrowed { Tensor::from_dlpack(x.to_dlpack()?) } else { Ok(x) }
+}
+
+/// A way for the ranks to wait for each other that moves none of MPI's messages.
+fn aside(group: &Group) -> Result<Group> {
+    let mut process = Tensor::full([], i64::from(std::process::id()))?;
+    group.broadcast(&mut process, 0)?;
+    Group::local(&format!("aside {}", process.item::<i64>()?), group.rank(), group.size())
+}
+
+#[test]
+fn a_tensor_that_changes_after_its_send_timed_out_is_never_taken_as_whole() -> Result<()> {
+    on_ranks(2, |group| {
+        let aside = aside(&group)?;
+        for is_borrowed in [false, true] {
+            if group.rank() == 0 {
+                let mut x = filled(1, is_borrowed)?;
+                aside.barrier()?;
+                assert_error(group.with_timeout(MOMENT).send(&x, 1, 0), ErrorKind::Io, &["timed out"]);
+                x.fill_(2)?;
+                aside.barrier()?;
+                group.send(&x, 1, 0)?;
+            } else {
+                aside.barrier().and_then(|()| aside.barrier())?;
+                match group.recv(0, 0) {
+                    first if is_borrowed => assert_error(first, ErrorKind::Io, &["rank 0 gave up"]),
+                    first => assert_eq!(first.max()?, [1]),
+                }
+                assert_eq!(group.recv(0, 0).min()?, [2]);
+            }
+            group.barrier()?;
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_receive_that_is_given_up_midway_leaves_its_message_or_an_error_in_its_place() -> Result<()> {
+    on_ranks(2, |group| {
+        let aside = aside(&group)?;
+        for (is_borrowed, is_dropped) in [(false, false), (false, true), (true, false), (true, true)] {
+            if group.rank() == 0 {
+                aside.barrier()?;
+                let first = group.isend(&filled(1, false)?, 1, 0)?;
+                aside.barrier().and_then(|()| aside.barrier())?;
+                first.wait().and_then(|()| group.send(&Tensor::full([], 2)?, 1, 0))?;
+                continue;
+            }
+            let request = group.irecv_into(filled(0, is_borrowed)?, 0, 0)?;
+            aside.barrier().and_then(|()| aside.barrier())?;
+            // This takes in the label, so that the payload is bound for the target.
+            assert_error(group.with_timeout(4 * MOMENT).recv(0, 1), ErrorKind::Io, &["timed out"]);
+            if is_dropped {
+                drop(request);
+            } else {
+                assert_error(request.wait_timeout(MOMENT), ErrorKind::Io, &["timed out"]);
+            }
+            aside.barrier()?;
+            match group.recv(0, 0) {
+                first if is_borrowed => assert_error(first, ErrorKind::Io, &["given up", "sent again"]),
+                first => assert_same(&first?, &filled(1, false)?, "left to the next"),
+            }
+            assert_eq!(group.recv(0, 0)?, [2]);
+        }
+        Ok(())
+    })
+}
+
 #[test]
 fn a_rank_that_stops_midway_is_a_timeout_and_the_job_ends() -> Result<()> {
     let job = launch(2, TCP, |group| {
