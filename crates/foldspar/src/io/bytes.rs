@@ -29,8 +29,13 @@ enum Whole {
 }
 
 impl Bytes {
+    /// The file at `path`, mapped or else read.
+    pub fn of_file(path: &Path, is_mapped: bool) -> Result<Bytes> {
+        if is_mapped { Bytes::map(path) } else { Bytes::read(path) }
+    }
+
     /// Maps the file at `path`, which reads none of it.
-    pub fn map(path: &Path) -> Result<Bytes> {
+    fn map(path: &Path) -> Result<Bytes> {
         // SAFETY: the map is read-only, and `load` documents that the file must not be changed in place while it
         // is in use. foldspar's own writers replace files and never change them.
         let map = unsafe { Mmap::map(&open(path)?) }.map_err(failed)?;
@@ -38,7 +43,7 @@ impl Bytes {
     }
 
     /// Copies the file at `path`. A copy by way of a map would end the process if the file shrank meanwhile.
-    pub fn read(path: &Path) -> Result<Bytes> {
+    fn read(path: &Path) -> Result<Bytes> {
         let mut file = open(path)?;
         let len = usize::try_from(file.metadata().map_err(failed)?.len()).unwrap_or(usize::MAX);
         Bytes::filled(len, |bytes| file.read_exact(bytes).map_err(failed))

@@ -10,8 +10,9 @@ use crate::{Error, Result, Tensor};
 options! {
     /// The options of [`load_with`].
     pub struct LoadOptions {
-        /// Whether tensors point into the mapped file where they can. If not, they are copied, and an archive's
-        /// checksums are verified. By default only safetensors are mapped, as in each format's own library.
+        /// Whether tensors point into the mapped file where they can. If not, it is read and never mapped, and an
+        /// archive's checksums are verified. By default only safetensors stay mapped, as in each format's own
+        /// library, and the others are copied out of a map.
         mmap: Option<bool> = None,
         /// Leaves out the objects of unknown classes in a `.pt` file, instead of refusing it. Either way, no code
         /// in the file is run.
@@ -65,7 +66,11 @@ pub fn load_bytes(content: &[u8]) -> Result<StateDict> {
 
 fn open(path: &Path, options: &LoadOptions) -> Result<StateDict> {
     let path = if path.is_dir() { &shards::main_file(path)? } else { path };
-    read(Bytes::map(path)?, path.parent(), options)
+    read_file(path, path.parent(), options)
+}
+
+fn read_file(path: &Path, directory: Option<&Path>, options: &LoadOptions) -> Result<StateDict> {
+    read(Bytes::of_file(path, options.mmap != Some(false))?, directory, options)
 }
 
 /// Without a `directory` an index is refused, so one index cannot lead to another.
@@ -86,7 +91,7 @@ fn read(file: Bytes, directory: Option<&Path>, options: &LoadOptions) -> Result<
         Format::Json => shards::read(&file, |shard| {
             let directory =
                 directory.ok_or_else(|| malformed!("an index is read only from its own path, by `load`"))?;
-            read(Bytes::map(&directory.join(shard))?, None, options)
+            read_file(&directory.join(shard), None, options)
         }),
     }
 }

@@ -230,8 +230,7 @@ impl Model {
     }
 
     fn open(path: &Path, options: &LoadOptions) -> Result<Model> {
-        let file = if options.mmap { Bytes::map(path) } else { Bytes::read(path) };
-        let model = file.and_then(|file| Model::read(&file, options));
+        let model = Bytes::of_file(path, options.mmap).and_then(|file| Model::read(&file, options));
         model.map_err(|error| concerning(path.display(), error))
     }
 

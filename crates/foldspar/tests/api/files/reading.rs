@@ -83,6 +83,42 @@ fn unaligned_numbers_and_odd_bools_are_read_by_value() -> Result<()> {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn without_mmap_a_file_is_not_mapped_even_while_it_loads() -> Result<()> {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+    use foldspar::pt2;
+
+    /// Notes whether a file of this test is mapped at any allocation.
+    struct Watching(AtomicBool);
+    impl memory::Allocator for Watching {
+        fn allocate(&self, request: memory::Request) -> Result<memory::Block> {
+            self.0.fetch_or(fs::read_to_string("/proc/self/maps").unwrap().contains("/watched."), Relaxed);
+            memory::PlainAllocator::new().allocate(request)
+        }
+        fn free(&self, block: memory::Block) {
+            memory::PlainAllocator::new().free(block);
+        }
+    }
+    let folder = scratch();
+    let [shard, index, model] = ["pt", "json", "pt2"].map(|end| folder.join(format!("watched.{end}")));
+    fs::copy(fixture("lone.pt"), &shard).unwrap();
+    fs::copy(fixture("../models/mlp.pt2"), &model).unwrap();
+    fs::write(&index, r#"{"weight_map": {"tensor": "watched.pt"}}"#).unwrap();
+    let maps = |load: &dyn Fn() -> Result<()>| {
+        let watching = Arc::new(Watching(false.into()));
+        memory::with_allocator(Device::Cpu, watching.clone(), load).map(|()| watching.0.load(Relaxed))
+    };
+    assert!(maps(&|| io::load(&shard).map(drop))?);
+    for path in [&shard, &index] {
+        assert!(!maps(&|| io::load_with(path, LoadOptions::new().mmap(false)).map(drop))?, "{path:?}");
+    }
+    assert!(!maps(&|| pt2::Model::load_with(&model, pt2::LoadOptions::new().mmap(false)).map(drop))?);
+    Ok(())
+}
+
+#[test]
 fn opening_a_gigabyte_allocates_nothing() -> Result<()> {
     struct Refusing;
     impl memory::Allocator for Refusing {
