@@ -46,13 +46,14 @@ pub struct Serve {
     /// The most bytes in a request's body [default: 67108864]
     #[arg(long, value_name = "BYTES")]
     max_body: Option<usize>,
-    /// The most bytes in tensors on the device; a request that needs more gets a 503 [default: all there are]
+    /// The most bytes in tensors on the device; a request that needs more gets a 503 [default: 3/4 of the machine's
+    /// or the container's memory; on a GPU, all there are]
     #[arg(long, value_name = "BYTES")]
     max_memory: Option<usize>,
     /// The most open connections [default: 4096]
     #[arg(long, value_name = "COUNT")]
     max_connections: Option<usize>,
-    /// How long a client may take over its headers, or stall, or stay idle [default: 20]
+    /// How long a client may take over its headers, stay idle, or fall behind 16 KiB a second [default: 20]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     client_timeout: Option<Duration>,
     /// What to log to standard error: off, error, warn, info, or debug for every request
@@ -68,7 +69,11 @@ impl Serve {
         if let Some(threads) = self.threads {
             foldspar::set_num_threads(threads.into());
         }
-        foldspar::memory::set_limit(self.device, self.max_memory);
+        // The rest is for bodies, stacks and the system, which would kill a process that took it all.
+        foldspar::memory::set_limit(Device::Cpu, Some(foldspar::bindings::host_memory() / 4 * 3));
+        if self.max_memory.is_some() {
+            foldspar::memory::set_limit(self.device, self.max_memory);
+        }
         let server = Server::bind((self.host.as_str(), self.port), self.server_options()?)?;
         server.watch(&self.directory, self.engine_options())?;
         server.run().map(|()| "stopped".into())

@@ -78,7 +78,7 @@ pub(crate) fn timed(
     tally: &Mutex<Tally>,
 ) -> Result<(Vec<Tensor>, Duration), Failure> {
     let start = Instant::now();
-    let outputs = bindings::occupy_core(|| version.call(inputs))?;
+    let outputs = version.call(inputs)?;
     let time = start.elapsed();
     lock(&version.pace).note(inputs, requests, time);
     lock(tally).count_batch(requests, time);

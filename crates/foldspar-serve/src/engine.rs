@@ -6,6 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
+use foldspar::bindings::occupy_core;
 use foldspar::{Error, Result};
 
 use crate::queue::{Claim, Job, Queue, Reply};
@@ -150,14 +151,15 @@ impl Engine {
             return None;
         }
         Some(lock(&shared.queue)).filter(|queue| queue.is_idle())?.running += 1;
-        let outcome =
-            batch::timed(version, &inputs, 1, &shared.tally).map(|(outputs, compute_time)| Answer {
+        let outcome = occupy_core(|| batch::timed(version, &inputs, 1, &shared.tally)).map(
+            |(outputs, compute_time)| Answer {
                 outputs,
                 version: version.number,
                 batch_size: 1,
                 queue_time: Duration::ZERO,
                 compute_time,
-            });
+            },
+        );
         shared.end_batch();
         lock(&shared.tally).count(&outcome);
         Some(outcome)
@@ -213,7 +215,8 @@ impl Shared {
 
     fn work(&self) {
         while let Some(jobs) = self.next_batch() {
-            let ended = batch::run(jobs, &self.tally);
+            // Joining and parting rows count too, or they would call for threads that the other workers are using.
+            let ended = occupy_core(|| batch::run(jobs, &self.tally));
             // Before the replies, so that a caller's next request finds the engine idle.
             self.end_batch();
             for (Job { claim, reply, inputs, .. }, outcome) in ended {

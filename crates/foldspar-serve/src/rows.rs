@@ -46,10 +46,13 @@ pub(crate) fn are_independent(
         let second: Vec<Tensor> = first.iter().map(unlike).collect::<Result<_>>()?;
         let apart = join(&[&call(&first)?, &call(&second)?])?;
         let together = call(&join(&[&first, &second])?)?;
-        let agree = |(apart, together)| are_close(apart, together).unwrap_or(false);
         // Labels can agree by chance although the rows behind them were mixed.
         let can_tell = together.iter().any(|output| output.is_floating_point() || output.is_complex());
-        Ok(can_tell && count(&together) == Some(2 * rows) && apart.iter().zip(&together).all(agree))
+        let is_possible = can_tell && count(&together) == Some(2 * rows);
+        Ok(apart
+            .iter()
+            .zip(&together)
+            .try_fold(is_possible, |agree, (a, b)| Ok::<_, Error>(agree && are_close(a, b)?))?)
     };
     match count(examples).map(|_| compare()) {
         Some(Err(Failure::Internal(error))) if is_passing(&error) => Err(error),

@@ -1,5 +1,6 @@
 //! The engine, on exported models and on functions.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Barrier};
@@ -99,6 +100,10 @@ fn batched_answers_are_pytorchs() -> Result<()> {
 #[test]
 fn only_models_whose_rows_are_independent_are_batched() {
     let file = |name| Source::file(path(name));
+    let port = |name, dtype| [Port::new(name, dtype, [None, Some(4)])];
+    let labels = Source::function(port("x", DType::F32), port("is_outlier", DType::Bool), |inputs| {
+        Ok(vec![inputs[0].sub(inputs[0].mean_dim(0, true)?).gt(100)?])
+    });
     let cases = [
         ("elementwise", file("double"), 32),
         ("sizes left to the exporter", file("lookup"), 32),
@@ -111,6 +116,7 @@ fn only_models_whose_rows_are_independent_are_batched() {
         ("an elementwise function", function(|x| x.tanh()), 32),
         ("a function that centres", function(|x| x.sub(x.mean_dim(0, true)?)), 1),
         ("a function that counts rows", function(|x| x.mul(x.shape()[0] as f64)), 1),
+        ("labels alone, which agree by chance", labels, 1),
     ];
     for (name, source, max_batch) in cases {
         assert_eq!(Engine::start(source, lone()).unwrap().stats().max_batch, max_batch, "{name}");
@@ -206,6 +212,20 @@ fn a_start_that_cannot_work_says_why() {
     for (source, options, cause) in cases {
         let error = Engine::start(source, options).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_warm_up_that_is_interrupted_anywhere_fails_rather_than_turn_batching_off() {
+    thread_local!(static KERNELS_LEFT: Cell<usize> = const { Cell::new(0) });
+    let is_interrupted = || KERNELS_LEFT.replace(KERNELS_LEFT.get().saturating_sub(1)) == 0;
+    for source in [Source::file(path("double")), function(|x| x.tanh())] {
+        let mut attempts = (0..).map(|kernels| {
+            KERNELS_LEFT.set(kernels);
+            foldspar::bindings::interruptible(is_interrupted, || Engine::start(source.clone(), lone()))
+        });
+        assert!(attempts.next().unwrap().unwrap_err().to_string().contains("interrupted"));
+        assert_eq!(attempts.find_map(Result::ok).unwrap().stats().max_batch, 32, "{source:?}");
     }
 }
 

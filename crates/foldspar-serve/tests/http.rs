@@ -8,8 +8,10 @@ use foldspar::prelude::*;
 use foldspar_serve::http::{Server, ServerOptions};
 use foldspar_serve::{Engine, Options, Port, Source};
 
-fn post(address: SocketAddr, value: i32) -> String {
-    let body = format!(r#"{{"inputs":[{{"name":"x","datatype":"INT32","shape":[1],"data":[{value}]}}]}}"#);
+/// `parameters` are those of the output.
+fn post(address: SocketAddr, value: i32, parameters: &str) -> String {
+    let input = format!(r#"{{"name":"x","datatype":"INT32","shape":[1],"data":[{value}]}}"#);
+    let body = format!(r#"{{"inputs":[{input}],"outputs":[{{"name":"y","parameters":{{{parameters}}}}}]}}"#);
     let mut stream = TcpStream::connect(address).unwrap();
     let head = format!(
         "POST /v2/models/negate/infer HTTP/1.1\r\nConnection: close\r\nContent-Length: {}",
@@ -33,14 +35,20 @@ fn a_function_is_served_and_its_panic_is_one_requests_500() -> Result<()> {
     let (address, (stop, stopped)) = (server.address(), tokio::sync::oneshot::channel::<()>());
     let serving = std::thread::spawn(|| server.run_until(async { drop(stopped.await) }));
 
-    let failed = post(address, 13);
+    let failed = post(address, 13, "");
     assert!(
         failed.starts_with("HTTP/1.1 500") && failed.contains(r#"{"error":"run: the model panicked"#),
         "{failed}"
     );
-    let vast = post(address, 1 << 30);
-    assert!(vast.starts_with("HTTP/1.1 400") && vast.contains("binary_data"), "{vast}");
-    let answered = post(address, 2);
+    for (count, parameters, cause) in [
+        (1 << 30, "", "binary_data"),
+        (1 << 30, r#""binary_data":true"#, "the response is too large"),
+        ((1 << 20) + 1, r#""classification":2000000"#, "1048577 classes"),
+    ] {
+        let vast = post(address, count, parameters);
+        assert!(vast.starts_with("HTTP/1.1 400") && vast.contains(cause), "{vast}");
+    }
+    let answered = post(address, 2, "");
     assert!(
         answered.ends_with(r#"[{"name":"y","datatype":"INT32","shape":[2],"data":[-2,-2]}]}"#),
         "{answered}"

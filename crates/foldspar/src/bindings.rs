@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+pub use foldspar_core::memory::host_memory;
 use foldspar_core::{Access, Layout};
 pub use foldspar_cpu::occupy_core;
 

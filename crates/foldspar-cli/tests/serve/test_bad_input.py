@@ -1,5 +1,6 @@
 """Requests that are wrong, too large or too slow, and names that are not plain."""
 
+import codecs
 import gzip
 import json
 import shutil
@@ -49,6 +50,7 @@ BAD_BODIES = {
     "no data": (body(tensor(None)), "either `data`"),
     "deep": (b'{"other": ' + b"[" * 100_000, "32 levels"),
     "many objects": (body(*[{}] * 5000), "too many objects"),
+    "long id": (body(tensor(), id="i" * 1025), "the limit is 1024 bytes"),
     "wrong output": (body(tensor(), outputs=[{"name": "y"}]), 'no output "y"'),
     "output twice": (body(tensor(), outputs=[{"name": "output_0"}] * 2), "twice"),
     "shared memory": (body(tensor(parameters={"shared_memory_region": "a"})), "shared memory"),
@@ -92,6 +94,16 @@ def test_binary_lengths_must_agree(
     text = body(tensor(None, parameters={"binary_data_size": size}))
     status, answer = server.send(INFER, text + data, {LENGTH: length or str(len(text))})
     assert status == 400 and cause in json.loads(answer)["error"]
+
+
+def test_a_body_may_start_with_a_byte_order_mark(server: Server) -> None:
+    assert server.send(INFER, codecs.BOM_UTF8 + body(tensor()))[0] == 200
+
+
+def test_a_model_may_have_the_name_of_a_route(start: Start) -> None:
+    server = start([])
+    server.add("double", "stats")
+    assert json.loads(server.send("/v2/models/stats")[1])["name"] == "stats"
 
 
 def test_a_body_without_json_is_the_only_input(server: Server) -> None:
@@ -141,6 +153,29 @@ def test_slow_clients_are_cut_off_and_hold_up_nobody(start: Start) -> None:
         assert silent.recv(1) == in_head.recv(1) == b""
         eventually(lambda: "error writing" in server.log.read_text())
         assert len(deaf.makefile("rb").read()) < 32_000_000
+
+
+def test_unread_responses_count_against_the_memory_for_bodies(start: Start) -> None:
+    server, rows = start(["double"], "--client-timeout=600"), bytes(60_000_000)
+    request = head(len(rows))[:-2] + f"{LENGTH}: 0\r\n\r\n".encode() + rows
+
+    def leave_unread() -> bytes:
+        connection = stack.enter_context(server.connect())
+        connection.sendall(request)
+        return connection.recv(12)
+
+    with ExitStack() as stack:
+        # Each response has 120 MB.
+        statuses = [leave_unread() for _ in range(5)]
+        assert statuses[0] == b"HTTP/1.1 200" and statuses[-1] == b"HTTP/1.1 503"
+    eventually(lambda: server.send(INFER, rows, {LENGTH: "0"})[0] == 200)
+
+
+def test_a_request_past_the_memory_limit_gets_a_503_and_the_next_its_answer(start: Start) -> None:
+    server = start(["double"], "--max-memory=30000000")
+    status, answer = server.send(INFER, bytes(16_000_000), {LENGTH: "0"})
+    assert status == 503 and "the limit is" in json.loads(answer)["error"]
+    assert server.infer("double", tensor())[0] == 200
 
 
 def test_connections_past_the_limit_get_a_503(start: Start) -> None:

@@ -41,6 +41,7 @@ def test_health_and_metadata(client: Any) -> None:
         {"name": "x", "data_type": "TYPE_FP32", "dims": [-1, 4]}
     ]
     assert {"name": "echo", "version": "1", "state": "READY"} in client.get_model_repository_index()
+    assert {"double", "echo"} < {it["name"] for it in client.get_inference_statistics()["model_stats"]}
 
 
 @pytest.mark.parametrize("binary_in", [True, False])

@@ -25,6 +25,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 pub use allocator::{Allocator, Block, CachingAllocator, PlainAllocator, Request};
 pub use current::{set_allocator, with_allocator};
+pub use host::capacity::total as host_memory;
 use ledger::Ledger;
 pub use ledger::check_available;
 pub use policy::{Backing, Heap, LARGE_PAGE};

@@ -3,44 +3,20 @@
 use std::future::poll_fn;
 use std::io::Read;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::http::{HeaderValue, StatusCode};
 use flate2::read::{GzDecoder, ZlibDecoder};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout};
 
-use super::App;
+use super::budget::Share;
+use super::patience::{LEAST_BYTES_PER_SECOND, Patience};
 use super::refusal::Refusal;
-
-/// A client may fall behind this pace by the client timeout, and no more.
-const LEAST_BYTES_PER_SECOND: f64 = 16384.0;
+use super::{App, ServerOptions};
 
 /// The most that is set aside on the word of a header alone.
 const MOST_RESERVED: usize = 1 << 20;
-
-/// The bytes that bodies may still take.
-pub(super) struct Budget(AtomicUsize);
-
-impl Budget {
-    pub fn new(bytes: usize) -> Arc<Budget> {
-        Arc::new(Budget(AtomicUsize::new(bytes)))
-    }
-}
-
-/// A part of the budget, which goes back when this is dropped.
-pub(super) struct Share {
-    budget: Arc<Budget>,
-    bytes: usize,
-}
-
-impl Drop for Share {
-    fn drop(&mut self) {
-        self.budget.0.fetch_add(self.bytes, Relaxed);
-    }
-}
 
 pub(super) struct Payload {
     pub bytes: Vec<u8>,
@@ -50,23 +26,23 @@ pub(super) struct Payload {
 
 impl Payload {
     pub async fn read(mut body: Body, app: &App) -> Result<Payload, Refusal> {
-        let (limit, patience) = (app.options.max_body, app.options.client_timeout);
+        let ServerOptions { max_body: limit, client_timeout, .. } = app.options;
         let promised = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         if promised > limit {
             return Err(too_large(limit));
         }
-        let share = Share { budget: app.body_bytes.clone(), bytes: 0 };
+        let share = app.body_bytes.share();
         let mut payload = Payload { bytes: Vec::with_capacity(promised.min(MOST_RESERVED)), share, limit };
-        let mut deadline = Instant::now() + patience;
+        let mut patience = Patience::new(client_timeout);
         loop {
+            let since = Instant::now();
             let frame =
-                timeout_at(deadline, poll_fn(|context| Pin::new(&mut body).poll_frame(context))).await;
-            let Some(frame) = frame.map_err(|_| too_slow(patience))? else { return Ok(payload) };
+                timeout(patience.left, poll_fn(|context| Pin::new(&mut body).poll_frame(context))).await;
+            let Some(frame) = frame.map_err(|_| too_slow(client_timeout))? else { return Ok(payload) };
             let frame = frame.map_err(|error| Refusal::bad(format!("the body is broken: {error}")))?;
             let bytes = frame.into_data().unwrap_or_default();
             payload.extend(&bytes)?;
-            let earned = Duration::from_secs_f64(bytes.len() as f64 / LEAST_BYTES_PER_SECOND);
-            deadline = (deadline + earned).min(Instant::now() + patience);
+            patience.note(since.elapsed(), bytes.len());
         }
     }
 
@@ -99,11 +75,7 @@ impl Payload {
         if bytes.len() > self.limit - self.bytes.len() {
             return Err(too_large(self.limit));
         }
-        if self.share.budget.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes.len())).is_err() {
-            let message = "the server is overloaded: it holds too many bodies; try again later";
-            return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message));
-        }
-        self.share.bytes += bytes.len();
+        self.share.grow(bytes.len())?;
         self.bytes.extend_from_slice(bytes);
         Ok(())
     }

@@ -1,11 +1,11 @@
 //! Accepts connections, holds their clients to time, and lets them finish at the end.
 
 use std::future::poll_fn;
-use std::io::{self, IoSlice};
+use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::Poll;
 use std::time::Duration;
 
 use axum::Router;
@@ -16,8 +16,9 @@ use socket2::{Domain, Socket, Type};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
-use tokio::time::{Sleep, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
+use super::patience::Impatient;
 use super::{App, routes};
 
 const MAX_HEADER_BYTES: usize = 64 << 10;
@@ -123,7 +124,7 @@ async fn converse(
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(patience).max_header_size(MAX_HEADER_BYTES);
     builder.max_buf_size(MAX_BUFFER_BYTES);
-    let io = TokioIo::new(Impatient { stream: &mut stream, patience, stall: None });
+    let io = TokioIo::new(Impatient::new(&mut stream, patience));
     let ended = {
         let mut connection = pin!(builder.serve_connection(io, TowerToHyperService::new(router)));
         match until(stopping.changed(), &mut connection).await {
@@ -157,53 +158,4 @@ async fn linger(mut stream: TcpStream) {
         outcome.is_ok() && !buffer.filled().is_empty()
     };
     let _ = timeout(LINGER, async { while timeout(LINGER_PAUSE, read()).await == Ok(true) {} }).await;
-}
-
-/// A stream whose writes fail once the client has taken nothing for too long.
-struct Impatient<'a> {
-    stream: &'a mut TcpStream,
-    patience: Duration,
-    stall: Option<Pin<Box<Sleep>>>,
-}
-
-impl AsyncRead for Impatient<'_> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut *self.stream).poll_read(context, buffer)
-    }
-}
-
-impl AsyncWrite for Impatient<'_> {
-    fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        parts: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        if let Poll::Ready(written) = Pin::new(&mut *self.stream).poll_write_vectored(context, parts) {
-            self.stall = None;
-            return Poll::Ready(written);
-        }
-        let patience = self.patience;
-        ready!(self.stall.get_or_insert_with(|| Box::pin(sleep(patience))).as_mut().poll(context));
-        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut *self.stream).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut *self.stream).poll_shutdown(context)
-    }
 }

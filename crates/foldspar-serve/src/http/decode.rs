@@ -19,6 +19,9 @@ const MAX_SHAPE_BYTES: usize = MAX_RANK * 64;
 /// The limit on a body does not bound the sizes of an empty tensor, yet a model may allocate by them.
 const MAX_EMPTY_SPAN: usize = 1 << 24;
 
+/// An `id` is kept while its request waits, and is then sent back.
+const MAX_ID_BYTES: usize = 1024;
+
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `inputs`")]
 struct Header<'a> {
@@ -104,7 +107,8 @@ pub(super) fn request(
         let wishes = Wishes { id: None, outputs: Vec::new(), is_binary: true };
         return Ok((Request::new([raw_input(binary, &version.inputs)?]), wishes));
     }
-    let text = json::prepared(text)?;
+    // Windows tools save a file with a byte-order mark.
+    let text = json::prepared(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text))?;
     let header: Header<'_> = serde_json::from_slice(&text).map_err(|error| {
         let fault = if error.is_data() { "is not an inference request" } else { "is malformed" };
         Refusal::bad(format!("the JSON {fault}: {error}"))
@@ -118,9 +122,8 @@ pub(super) fn request(
             binary.len()
         )));
     }
-    // It is sent back, and responses are outside the budget for bodies.
-    if header.id.as_ref().is_some_and(|id| id.len() > 1024) {
-        return Err(Refusal::bad("`id` is too long; the limit is 1024 bytes".to_owned()));
+    if header.id.as_ref().is_some_and(|id| id.len() > MAX_ID_BYTES) {
+        return Err(Refusal::bad(format!("`id` is too long; the limit is {MAX_ID_BYTES} bytes")));
     }
     let parameters = Parameters::of(header.parameters).map_err(Refusal::bad)?;
     let timeout = parameters.timeout.filter(|&micros| micros > 0).map_or(most_time, Duration::from_micros);

@@ -1,11 +1,12 @@
 //! Writes the response to an inference request.
 
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use foldspar::Error;
 use foldspar::prelude::*;
-use foldspar::{Error, bindings};
 use serde::Serialize;
 
+use super::budget::Outgoing;
 use super::datatype;
 use super::decode::{Wanted, Wishes};
 use super::infer::JSON_LENGTH;
@@ -15,6 +16,9 @@ use crate::{Answer, Port};
 
 /// The text of so many takes most of a gigabyte.
 const MAX_JSON_ELEMENTS: usize = 1 << 26;
+
+/// Each is a string of its own before it is in the response.
+const MAX_CLASSES: usize = 1 << 20;
 
 #[derive(Serialize)]
 struct Header<'a> {
@@ -44,12 +48,13 @@ enum Content<'a> {
     Binary { binary_data_size: usize },
 }
 
-/// The response of the `model` whose outputs are `ports`.
+/// The response of the `model` whose outputs are `ports`, in the empty `body`.
 pub(super) fn response(
     model: &str,
     ports: &[Port],
     answer: &Answer,
     wishes: Wishes,
+    mut body: Outgoing,
 ) -> Result<Response, Refusal> {
     let Wishes { id, outputs: mut wanted, is_binary } = wishes;
     if wanted.is_empty() {
@@ -68,20 +73,19 @@ pub(super) fn response(
     });
     let outputs = outputs.collect::<Result<_>>()?;
     let header = Header { model_name: model, model_version: answer.version.to_string(), id, outputs };
-    let mut body = serde_json::to_vec(&header)
-        .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
-    if !wanted.iter().any(|wanted| wanted.is_binary) {
-        return Ok(([(header::CONTENT_TYPE, "application/json")], body).into_response());
+    body.add_json(&header)?;
+    if binary.is_empty() {
+        return Ok(([(header::CONTENT_TYPE, "application/json")], body.into_body()).into_response());
     }
-    let json_len = body.len();
-    body.extend_from_slice(&binary);
-    Ok(([(header::CONTENT_TYPE, "application/octet-stream")], [(JSON_LENGTH, json_len)], body)
+    let json_len = body.as_ref().len();
+    binary.iter().try_for_each(|tensor| body.add_tensor(tensor))?;
+    Ok(([(header::CONTENT_TYPE, "application/octet-stream")], [(JSON_LENGTH, json_len)], body.into_body())
         .into_response())
 }
 
-fn numbers<'a>(wanted: &'a Wanted, tensor: &'a Tensor, binary: &mut Vec<u8>) -> Result<Output<'a>> {
+fn numbers<'a>(wanted: &'a Wanted, tensor: &'a Tensor, binary: &mut Vec<Tensor>) -> Result<Output<'a>> {
     let content = if wanted.is_binary {
-        bindings::write_bytes(binary, tensor)?;
+        binary.push(tensor.clone());
         Content::Binary { binary_data_size: tensor.numel() * tensor.element_size() }
     } else if tensor.numel() > MAX_JSON_ELEMENTS {
         let (name, shape) = (&wanted.name, tensor.shape());
@@ -103,18 +107,23 @@ fn classes<'a>(
     wanted: &'a Wanted,
     scores: &Tensor,
     count: usize,
-    binary: &mut Vec<u8>,
+    binary: &mut Vec<Tensor>,
 ) -> Result<Output<'a>> {
     let best = scores.size(-1).and_then(|size| scores.topk(count.min(size), -1, true));
     let (values, indices) = best.map_err(|error| error.within("classification"))?;
+    if values.numel() > MAX_CLASSES {
+        let fault =
+            format!("{} would have {} classes; the limit is {MAX_CLASSES}", wanted.name, values.numel());
+        return Err(Error::value("classification", fault));
+    }
     let pairs = values.to_vec::<f64>()?.into_iter().zip(indices.to_vec::<i64>()?);
     let strings = pairs.map(|(score, index)| format!("{score:.6}:{index}"));
     let content = if wanted.is_binary {
-        let start = binary.len();
-        strings.for_each(|text| {
-            binary.extend((text.len() as u32).to_le_bytes().into_iter().chain(text.bytes()))
-        });
-        Content::Binary { binary_data_size: binary.len() - start }
+        let framed = |text: String| (text.len() as u32).to_le_bytes().into_iter().chain(text.into_bytes());
+        let bytes: Vec<u8> = strings.flat_map(framed).collect();
+        let binary_data_size = bytes.len();
+        binary.push(Tensor::from_vec([binary_data_size], bytes)?);
+        Content::Binary { binary_data_size }
     } else {
         Content::Strings(strings.collect())
     };

@@ -8,6 +8,7 @@ use axum::response::Response;
 use tokio::sync::oneshot;
 
 use super::body::Payload;
+use super::budget::Outgoing;
 use super::models::Served;
 use super::refusal::Refusal;
 use super::{App, decode, encode};
@@ -63,7 +64,8 @@ async fn answer(
     let is_binary = wishes.outputs.iter().all(|it| it.is_binary && it.classes.is_none())
         && (wishes.is_binary || !wishes.outputs.is_empty());
     let is_large = elements(&answer.outputs) > if is_binary { MOST_BINARY / 4 } else { MOST_TEXT / 8 };
-    aside_if(is_large, move || encode::response(&name, &version.outputs, &answer, wishes)).await
+    let body = Outgoing::new(&app.body_bytes);
+    aside_if(is_large, move || encode::response(&name, &version.outputs, &answer, wishes, body)).await
 }
 
 /// If the client leaves, this future is dropped, and the request is withdrawn with its ticket.

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::models::{Entry, Served};
 use super::refusal::{Refusal, json_response};
 use super::{App, datatype};
-use crate::Port;
+use crate::{Engine, Port};
 
 const PLATFORM: &str = "foldspar";
 
@@ -38,7 +38,7 @@ pub(super) async fn model_ready(State(app): State<Arc<App>>, request: Request) -
     Ok(json_response(&json!({ "name": name, "ready": true })))
 }
 
-pub(super) async fn model(Served { name, version, .. }: Served) -> Response {
+fn model(Served { name, version, .. }: Served) -> Response {
     let describe = |port: &Port| json!({ "name": port.name, "datatype": datatype::name(port.dtype), "shape": port.dims() });
     let [inputs, outputs] =
         [&version.inputs, &version.outputs].map(|ports| Value::from_iter(ports.iter().map(describe)));
@@ -59,10 +59,27 @@ pub(super) async fn config(Served { name, version, .. }: Served) -> Response {
 }
 
 pub(super) async fn statistics(Served { name, engine, .. }: Served) -> Response {
+    json_response(&json!({ "model_stats": [statistics_of(&name, &engine)] }))
+}
+
+/// Triton has those of all models at the path that a model named `stats` would have, so such a model comes first.
+pub(super) async fn model_or_all_statistics(
+    State(app): State<Arc<App>>,
+    request: Request,
+) -> Result<Response, Refusal> {
+    if request.uri().path() != "/v2/models/stats" || app.models.get("stats").is_some() {
+        return Ok(model(Served::find(&mut request.into_parts().0, &app).await?));
+    }
+    let all =
+        app.models.all().into_iter().filter_map(|(name, entry)| Some(statistics_of(&name, &entry.engine?)));
+    Ok(json_response(&json!({ "model_stats": Value::from_iter(all) })))
+}
+
+fn statistics_of(name: &str, engine: &Engine) -> Value {
     let stats = engine.stats();
     let total = |time: Duration| json!({ "count": stats.answered, "ns": time.as_nanos() as u64 });
     let failed = stats.invalid + stats.overloaded + stats.timed_out + stats.internal;
-    json_response(&json!({ "model_stats": [{
+    json!({
         "name": name,
         "version": stats.version.to_string(),
         "inference_count": stats.answered,
@@ -73,7 +90,7 @@ pub(super) async fn statistics(Served { name, engine, .. }: Served) -> Response 
             "queue": total(stats.queue_time),
             "compute_infer": total(stats.compute_time),
         },
-    }] }))
+    })
 }
 
 pub(super) async fn index(State(app): State<Arc<App>>) -> Response {

@@ -11,6 +11,7 @@
 //! ```
 
 mod body;
+mod budget;
 mod connection;
 mod datatype;
 mod decode;
@@ -21,6 +22,7 @@ mod metadata;
 mod metrics;
 mod models;
 mod page;
+mod patience;
 mod refusal;
 mod routes;
 mod watch;
@@ -32,13 +34,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, io};
 
-use foldspar::{Error, Result};
+use foldspar::{Error, Result, bindings};
 
 use crate::{Engine, Options};
-use body::Budget;
+use budget::Budget;
 use models::Models;
 
-/// The most bytes in the bodies of all unanswered requests, unless one body may have more.
+/// The most bytes in the bodies of all requests and responses, unless one body may have more or the machine is small.
 const MAX_HELD_BYTES: usize = 512 << 20;
 
 /// The options of a [`Server`].
@@ -74,7 +76,8 @@ impl ServerOptions {
         max_body: usize,
         /// The most open connections, 4,096 by default. More get a 503.
         max_connections: usize,
-        /// How long a client may take over its headers, or stall, or stay idle. It is 20 s by default.
+        /// How long a client may take over its headers, stay idle, or fall behind 16 KiB a second as it sends or
+        /// reads a body. It is 20 s by default.
         client_timeout: Duration,
     }
 
@@ -129,8 +132,9 @@ impl Server {
         options.check()?;
         let refused = |error| Error::io("serve", format!("cannot listen at {address:?}: {error}"));
         let listener = connection::listen(&address).map_err(refused)?;
+        let affordable = MAX_HELD_BYTES.min(bindings::host_memory() / 8);
         let app = App {
-            body_bytes: Budget::new(MAX_HELD_BYTES.max(options.max_body.saturating_mul(2))),
+            body_bytes: Budget::new(affordable.max(options.max_body.saturating_mul(2))),
             options,
             models: Arc::default(),
             company: Arc::default(),

@@ -9,7 +9,9 @@ use axum::response::{Html, IntoResponse, Response};
 use foldspar::{DType, Shape};
 use serde_json::json;
 
+use super::budget::Outgoing;
 use super::models::{Entry, Served};
+use super::refusal::Refusal;
 use super::{App, datatype};
 use crate::version::Version;
 use crate::{Engine, Port};
@@ -101,8 +103,10 @@ fn curl_line(curl: &str, url: &str, version: &Version) -> String {
     format!("{curl} {} | {post} @-", in_shell(&format!("{url}/example")))
 }
 
-pub(super) async fn example(served: Served) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, "application/json")], example_request(&served.version))
+pub(super) async fn example(State(app): State<Arc<App>>, served: Served) -> Result<Response, Refusal> {
+    let mut body = Outgoing::new(&app.body_bytes);
+    body.add_bytes(example_request(&served.version).as_bytes())?;
+    Ok(([(header::CONTENT_TYPE, "application/json")], body.into_body()).into_response())
 }
 
 /// A request full of ones. The values that a model was exported with may be private.

@@ -29,7 +29,7 @@ pub(super) fn router(app: Arc<App>) -> Router {
         .route("/v2/repository/index", post(metadata::index));
     for model in ["/v2/models/{name}", "/v2/models/{name}/versions/{version}"] {
         router = router
-            .route(model, get(metadata::model))
+            .route(model, get(metadata::model_or_all_statistics))
             .route(&format!("{model}/ready"), get(metadata::model_ready))
             .route(&format!("{model}/config"), get(metadata::config))
             .route(&format!("{model}/stats"), get(metadata::statistics))

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use foldspar::{Error, ErrorKind, Result};
+use foldspar::{Error, Result};
 
 use super::models::Models;
-use crate::{Engine, Options, STACK_BYTES, Source};
+use crate::{Engine, Options, STACK_BYTES, Source, rows};
 
 const PERIOD: Duration = Duration::from_millis(50);
 
@@ -136,8 +136,8 @@ impl File {
             None => Engine::start(source, options.clone())
                 .map(|engine| self.engine.insert(engine).version().number),
         };
-        let is_passing = |error: &&Error| matches!(error.kind(), ErrorKind::Io | ErrorKind::Memory);
-        self.retry_at = loaded.as_ref().err().filter(is_passing).map(|_| Instant::now() + RETRY);
+        self.retry_at =
+            loaded.as_ref().err().filter(|error| rows::is_passing(error)).map(|_| Instant::now() + RETRY);
         // Clients see the fault, and need not know where the directory is.
         let fault =
             |error: Error| error.to_string().replace(&path.display().to_string(), &format!("{name}.pt2"));
