@@ -3,7 +3,8 @@ defmodule Foldspar do
   Tensors whose answers are PyTorch's, and its exported models, with no libtorch.
 
   Start at `Foldspar.Tensor`. `Foldspar.Model` runs a `.pt2` file, `Foldspar.Server` serves one under a
-  supervisor, and `Foldspar.Layer` composes layers. This module has what belongs to the whole VM.
+  supervisor, and `Foldspar.Layer` composes layers. This module and `Foldspar.Memory` have what belongs to
+  the whole VM.
   """
 
   alias Foldspar.Native
@@ -14,22 +15,6 @@ defmodule Foldspar do
   @doc "The devices of this machine, the CPU first."
   @spec devices() :: [device]
   defdelegate devices, to: Native
-
-  @doc "The bytes in live tensors on `device`, those with the allocator's cache, and the peak of each."
-  @spec memory(device) :: %{(:allocated | :reserved | :max_allocated | :max_reserved) => non_neg_integer}
-  defdelegate memory(device \\ :cpu), to: Native
-
-  @doc "Starts the peaks of `memory/1` again from the present figures."
-  @spec reset_peak_memory(device) :: :ok
-  defdelegate reset_peak_memory(device \\ :cpu), to: Native
-
-  @doc "Gives the allocator's cache back to the system."
-  @spec empty_cache(device) :: :ok
-  defdelegate empty_cache(device \\ :cpu), to: Native
-
-  @doc "Bounds the memory that is reserved on `device`. A call that needs more raises. `nil` lifts the bound."
-  @spec set_memory_limit(device, non_neg_integer | nil) :: :ok
-  defdelegate set_memory_limit(device \\ :cpu, bytes), to: Native
 
   @doc "How many threads compute."
   @spec num_threads() :: pos_integer

@@ -54,7 +54,8 @@ defmodule ModelTest do
 
   test "bad files and inputs are errors" do
     assert {:error, %Error{kind: :io}} = Model.load("absent.pt2")
-    assert {:error, %Error{kind: :io}} = Weights.load(golden("models"))
+    assert {:error, %Error{kind: :io}} = Weights.load("absent.safetensors")
+    assert {:error, %Error{kind: :io}} = Weights.save(%{}, golden("models"))
     assert {:error, %Error{kind: :device}} = Model.load(served("double"), device: {:gpu, 63})
     model = Model.load!(served("lookup"))
 
@@ -90,25 +91,37 @@ defmodule ModelTest do
       )
 
     call = Weights.load!(golden("served/layers.call.safetensors"))
-    loaded = Layer.load!(net, golden("served/layers.pt"))
+    loaded = Layer.load_state_dict!(net, golden("served/layers.pt"))
 
     for device <- devices(),
         do: assert_close(Layer.forward(Layer.to(loaded, device), Tensor.to(call["x"], device)), call["y"])
 
     path = Path.join(folder, "saved.safetensors")
-    Weights.save!(Layer.state_dict(loaded), path)
-    assert_close(Layer.forward(Layer.load!(net, path), call["x"]), call["y"])
+    assert Weights.save(Layer.state_dict(loaded), path) == :ok
+    assert_close(Layer.forward(Layer.load_state_dict!(net, folder), call["x"]), call["y"])
+  end
+
+  test "channels must divide into their groups" do
+    assert_refused(:value, "conv2d: 3 channels do not divide into 2", fn ->
+      Layer.conv2d(3, 4, 1, groups: 2)
+    end)
+
+    assert_refused(:value, "into 0 groups", fn -> Layer.conv1d(2, 2, 1, groups: 0) end)
+    assert_refused(:value, "group_norm: 4 channels", fn -> Layer.group_norm(3, 4) end)
   end
 
   test "weights that do not fit are named" do
     {layer, weight} = {Layer.embedding(2, 1), Tensor.from_list([[3], [4]])}
 
     assert_refused(:value, ~s(missing: ["weight"]; unexpected: ["w"]), fn ->
-      Layer.load!(layer, %{"w" => weight})
+      Layer.load_state_dict!(layer, %{"w" => weight})
     end)
 
-    assert_refused(:shape, "weight has shape {1}", fn -> Layer.load!(layer, %{"weight" => weight[0]}) end)
-    {:ok, layer} = Layer.load(layer, %{"weight" => weight, "w" => weight}, strict: false)
+    assert_refused(:shape, "weight has shape {1}", fn ->
+      Layer.load_state_dict!(layer, %{"weight" => weight[0]})
+    end)
+
+    {:ok, layer} = Layer.load_state_dict(layer, %{"weight" => weight, "w" => weight}, strict: false)
     assert Tensor.to_list(Layer.forward(layer, Tensor.from_list([1]))) === [[4.0]]
   end
 end

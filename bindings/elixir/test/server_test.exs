@@ -76,6 +76,30 @@ defmodule ServerTest do
     refute_received _
   end
 
+  test "a deadline does not wait for a dirty scheduler" do
+    server = start("spin", workers: 1)
+    task = Task.async(fn -> receive(do: (steps -> Server.run(server, steps, timeout: 1000))) end)
+    :erlang.trace(task.pid, true, [:running, :scheduler_id])
+    send(task.pid, Tensor.from_list(2 ** 62))
+    assert {:error, %Error{message: "the request's timeout" <> _}} = Task.await(task, :infinity)
+    delivery = :erlang.trace_delivered(:all)
+    assert_receive {:trace_delivered, _, ^delivery}, 10_000
+    assert_received {:trace, _, :in, _, _}
+    refute_received {:trace, _, :in, {Foldspar.Native, _, _}, 0}
+  end
+
+  test "a server that is not ready or not there is an error within the timeout" do
+    {server, x} = {start("double"), Tensor.ones({1, 4})}
+    :sys.suspend(server)
+    assert {:error, %Error{kind: :timeout}} = Server.run(server, x, timeout: 20)
+    :sys.resume(server)
+    assert {:ok, _} = Server.run(server, x, timeout: 2 ** 40)
+    assert {:error, %Error{kind: :value}} = Server.run(server, x, timeout: -1)
+    assert {:error, %Error{kind: :io}} = Server.run(:nobody, x)
+    assert_refused(:io, "stats: the server :nobody", fn -> Server.stats(:nobody) end)
+    refute_received _
+  end
+
   test "the excess is refused, and killed callers give up their places" do
     server = start("spin", workers: 1, max_queue: 1)
     running = stuck_caller(server)

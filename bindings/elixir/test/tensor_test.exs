@@ -50,7 +50,7 @@ defmodule TensorTest do
 
     assert Tensor.size(image, -1) == 5 and Tensor.is_contiguous(image, :channels_last)
     assert Tensor.data_ptr(image[1]) - Tensor.data_ptr(image) == 480
-    assert Tensor.requires_grad(Tensor.mul(Tensor.requires_grad(image, true), 2))
+    assert Tensor.requires_grad(Tensor.mul(Tensor.requires_grad_(image), 2))
     conjugate = Tensor.conj(Tensor.from_list(%Complex{re: 1, im: 2}))
     assert Tensor.is_conj(conjugate) and Tensor.is_nonzero(conjugate)
     assert Tensor.item(conjugate) == %Complex{re: 1.0, im: -2.0}
@@ -71,6 +71,19 @@ defmodule TensorTest do
       allocated()
       assert Tensor.item(Tensor.sum(orphan)) == 7 * count
     end
+  end
+
+  test "a binary of a sliver does not keep the whole tensor alive" do
+    before = allocated()
+
+    [sliver, half] =
+      for last <- [99, 499_999] do
+        Task.await(Task.async(fn -> Tensor.to_binary(Tensor.arange(1_000_000)[0..last]) end), :infinity)
+      end
+
+    # Only the half shares its tensor's 8 MB.
+    eventually(fn -> allocated() - before < 9_000_000 end)
+    assert allocated() > 8_000_000 and sliver == binary_part(half, 0, 800)
   end
 
   test "binaries that cannot be shared are copied" do
@@ -131,6 +144,7 @@ defmodule TensorTest do
           {:einsum, ["ii", [x]], 5.0},
           {:full, [{2}, 7, [dtype: :int8, device: "cpu"]], [7, 7]},
           {:zeros, [[]], 0.0},
+          {:to, [x, Tensor.from_list(0)], [[1, -2], [3, 4]]},
           {:mul_, [x, 2], [[2.0, -4.0], [6.0, 8.0]]},
           {:op, ["aten.neg.out", [x, [out: x]]], [[-1.0, 2.0], [-3.0, -4.0]]}
         ] do
@@ -143,6 +157,13 @@ defmodule TensorTest do
     assert Tensor.equal(x, x) === true
     boxes = [dets: Tensor.from_list([[0.0, 0, 2, 2], [0, 0, 2, 2]]), scores: x[1], iou_threshold: 0.5]
     assert Tensor.to_list(Tensor.op("torchvision.nms.default", [boxes])) == [1]
+  end
+
+  test "asking for gradients again keeps a tensor's history, and turning them off drops it" do
+    x = Tensor.requires_grad_(Tensor.from_list([2.0]))
+    y = Tensor.requires_grad_(Tensor.mul(x, 3))
+    assert Enum.map(Tensor.grad(y, [x]), &Tensor.to_list/1) == [[3.0]]
+    refute Tensor.requires_grad(Tensor.requires_grad_(y, false))
   end
 
   test "every operator of the table has a function" do
@@ -196,6 +217,7 @@ defmodule TensorTest do
 
   test "bad arguments raise, with the cause" do
     vast = Tensor.expand(Tensor.ones({1}), {1_000_000_000})
+    million = List.duplicate(0, 1_000_000)
     shared_rows = List.duplicate(List.duplicate(0, 100_000), 100_000)
 
     for {kind, cause, name, arguments} <- [
@@ -224,9 +246,17 @@ defmodule TensorTest do
           {:memory, "too many", :unbind, [vast]},
           {:shape, "matmul", :matmul, [grid(), grid()]},
           {:value, "must have one", :item, [grid()]},
-          {:value, "relu(Tensor self)", :relu, [grid(), [inplace: true]]},
+          {:value, "got (Tensor, inplace: true); it takes\n * relu(Tensor self)", :relu,
+           [grid(), [inplace: true]]},
           {:value, "no such operator", :op, ["absent", []]},
           {:value, "a Foldspar.Tensor", :dim, [%{grid() | ref: make_ref()}]},
+          {:value, "67108864 items in all", :fetch, [grid(), List.duplicate(million, 100)]},
+          {:value, "67108864 items in all", :get_and_update,
+           [grid(), List.duplicate(million, 100), &{&1, &1}]},
+          {:value, "1048576 items in all", :op, ["cat", [million, [dim: million]]]},
+          {:value, "1048576 items", :grad, [grid(), million ++ million]},
+          {:value, "64 strings", :cat, [List.duplicate("text", 65)]},
+          {:value, "over 64 items", :op, ["cat", List.duplicate(1, 65)]},
           {:index, "3", :fetch, [grid(), 3]},
           {:value, "a range", :fetch, [grid(), 1.5]}
         ] do

@@ -38,7 +38,7 @@ defmodule Support do
   @doc "The bytes in live tensors, once all garbage is gone."
   def allocated do
     Enum.each(Process.list(), &:erlang.garbage_collect/1)
-    Foldspar.memory().allocated
+    Foldspar.Memory.stats().allocated
   end
 end
 

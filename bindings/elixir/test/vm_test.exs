@@ -9,9 +9,9 @@ defmodule VMTest do
 
   defp peak_growth(work) do
     before = allocated()
-    Foldspar.reset_peak_memory()
+    Foldspar.Memory.reset_peak_stats()
     work.()
-    Foldspar.memory().max_allocated - before
+    Foldspar.Memory.stats().max_allocated - before
   end
 
   test "dropped tensors do not pile up, in the process that makes them or in one that is sent them" do
@@ -84,8 +84,8 @@ defmodule VMTest do
 
   test "no operator can be made to crash the VM" do
     :rand.seed(:exsss, 1)
-    Foldspar.set_memory_limit(Foldspar.memory().reserved + 64 * @megabyte)
-    on_exit(fn -> Foldspar.set_memory_limit(nil) end)
+    Foldspar.Memory.set_limit(Foldspar.Memory.stats().reserved + 64 * @megabyte)
+    on_exit(fn -> Foldspar.Memory.set_limit(nil) end)
     rounds = if System.get_env("FOLDSPAR_TEST_FULL"), do: 200, else: 10
     schemas = Regex.scan(~r/^\S+ (\S+)\((.*)\)/m, File.read!(golden("../../src/aten/schemas.txt")))
     choices = choices()
@@ -97,7 +97,7 @@ defmodule VMTest do
               default == "" or :rand.uniform(2) == 1,
               do: {String.to_atom(key), random(type, choices)}
 
-        case Foldspar.Error.capture(fn -> Tensor.op(name, [keywords]) end) do
+        case Foldspar.Call.capture(fn -> Tensor.op(name, [keywords]) end) do
           {:error, %{kind: :internal, message: message}} -> message
           {outcome, _} -> outcome
         end

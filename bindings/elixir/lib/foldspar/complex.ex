@@ -3,5 +3,6 @@ defmodule Foldspar.Complex do
 
   defstruct re: 0.0, im: 0.0
 
+  @typedoc "The real and the imaginary part."
   @type t :: %__MODULE__{re: Foldspar.Tensor.real(), im: Foldspar.Tensor.real()}
 end

@@ -21,6 +21,6 @@ defmodule Foldspar.CUDA do
       ] do
     @doc "#{meaning} on device `index`."
     @spec unquote(name)(non_neg_integer) :: non_neg_integer
-    def unquote(name)(index \\ 0), do: Map.fetch!(Foldspar.memory({:cuda, index}), unquote(figure))
+    def unquote(name)(index \\ 0), do: Map.fetch!(Foldspar.Memory.stats({:cuda, index}), unquote(figure))
   end
 end

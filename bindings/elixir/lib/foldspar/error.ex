@@ -7,6 +7,7 @@ defmodule Foldspar.Error do
 
   defexception [:kind, :message]
 
+  @typedoc "What went wrong, for a program to match on. Later releases may add kinds."
   @type kind ::
           :shape
           | :dtype
@@ -20,16 +21,7 @@ defmodule Foldspar.Error do
           | :overloaded
           | :timeout
           | :internal
+
+  @typedoc "The exception."
   @type t :: %__MODULE__{kind: kind, message: String.t()}
-
-  @doc false
-  def capture(function) do
-    {:ok, function.()}
-  rescue
-    error in __MODULE__ -> {:error, error}
-  end
-
-  @doc false
-  def unwrap!({:ok, result}), do: result
-  def unwrap!({:error, error}), do: raise(error)
 end

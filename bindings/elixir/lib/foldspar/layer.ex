@@ -14,13 +14,16 @@ defmodule Foldspar.Layer do
   Any function of one argument is a layer without weights, and `new/2` makes one with parts of its own.
   """
 
-  alias Foldspar.{Error, Tensor, Weights}
+  alias Foldspar.{Call, Error, Tensor, Weights}
 
   @derive {Inspect, only: [:parts]}
   @enforce_keys [:parts, :function]
   defstruct @enforce_keys
 
-  @type t :: %__MODULE__{parts: parts, function: (term, parts -> term)} | (term -> term)
+  @typedoc "A layer with parts, whose fields are private, or a plain function."
+  @type t :: %__MODULE__{} | (term -> term)
+
+  @typedoc "The tensors and the layers within a layer, by name."
   @type parts :: %{(atom | non_neg_integer | String.t()) => t | Tensor.t() | nil}
 
   @doc """
@@ -36,6 +39,7 @@ defmodule Foldspar.Layer do
 
   @doc "What `layer` makes of `input`."
   @spec forward(t, term) :: term
+  def forward(layer, input)
   def forward(%__MODULE__{parts: parts, function: function}, input), do: function.(input, parts)
   def forward(function, input) when is_function(function, 1), do: function.(input)
 
@@ -68,6 +72,7 @@ defmodule Foldspar.Layer do
     @spec unquote(name)(pos_integer, pos_integer, pos_integer | Tensor.shape(), keyword) :: t
     def unquote(name)(in_channels, out_channels, kernel_size, options \\ []) do
       options = Keyword.validate!(options, [:stride, :padding, :dilation, groups: 1, bias: true])
+      check_groups(unquote(name), options[:groups], [in_channels, out_channels])
       shape = [out_channels, div(in_channels, options[:groups]) | sizes(kernel_size, unquote(rank))]
       settings = Keyword.delete(options, :bias)
       new(weight_and_bias(shape, options), &Tensor.unquote(name)(&1, &2.weight, &2.bias, settings))
@@ -88,6 +93,7 @@ defmodule Foldspar.Layer do
   @doc "`nn.GroupNorm`. It takes the option `:eps`."
   @spec group_norm(pos_integer, pos_integer, keyword) :: t
   def group_norm(groups, channels, options \\ []) do
+    check_groups(:group_norm, groups, [channels])
     eps = eps(options)
     new(scale_and_shift([channels]), &Tensor.group_norm(&1, groups, &2.weight, &2.bias, eps))
   end
@@ -117,19 +123,20 @@ defmodule Foldspar.Layer do
   Each takes the dtype and device of the one that it replaces. Shapes must match, and so must the names, unless
   `:strict` is `false`.
   """
-  @spec load(t, Path.t() | Weights.t(), keyword) :: {:ok, t} | {:error, Error.t()}
-  def load(layer, weights, options \\ []), do: Error.capture(fn -> load!(layer, weights, options) end)
+  @spec load_state_dict(t, Path.t() | Weights.t(), keyword) :: {:ok, t} | {:error, Error.t()}
+  def load_state_dict(layer, weights, options \\ []),
+    do: Call.capture(fn -> load_state_dict!(layer, weights, options) end)
 
-  @doc "`load/3`, which raises."
-  @spec load!(t, Path.t() | Weights.t(), keyword) :: t
-  def load!(layer, weights, options \\ [])
+  @doc "`load_state_dict/3`, which raises."
+  @spec load_state_dict!(t, Path.t() | Weights.t(), keyword) :: t
+  def load_state_dict!(layer, weights, options \\ [])
 
-  def load!(layer, %{} = weights, options) do
+  def load_state_dict!(layer, %{} = weights, options) do
     if Keyword.validate!(options, strict: true)[:strict], do: check_names(state_dict(layer), weights)
     map(layer, fn name, old -> fitted(name, Map.get(weights, name, old), old) end)
   end
 
-  def load!(layer, path, options), do: load!(layer, Weights.load!(path), options)
+  def load_state_dict!(layer, path, options), do: load_state_dict!(layer, Weights.load!(path), options)
 
   @doc "`layer` on another device, or with another floating-point type, as for `Foldspar.Tensor.to/2`."
   @spec to(t, Tensor.dtype() | Foldspar.device() | keyword) :: t
@@ -140,6 +147,14 @@ defmodule Foldspar.Layer do
     end)
   end
 
+  defp check_groups(name, groups, counts) do
+    for channels <- counts, not (is_integer(groups) and groups > 0 and rem(channels, groups) == 0) do
+      raise Error,
+        kind: :value,
+        message: "#{name}: #{channels} channels do not divide into #{inspect(groups)} groups"
+    end
+  end
+
   defp check_names(own, given) do
     faults =
       for {fault, a, b} <- [{"missing", own, given}, {"unexpected", given, own}],
@@ -148,13 +163,13 @@ defmodule Foldspar.Layer do
           do: "#{fault}: #{inspect(names)}"
 
     if faults != [],
-      do: raise(Error, kind: :value, message: "load: the names differ; #{Enum.join(faults, "; ")}")
+      do: raise(Error, kind: :value, message: "load_state_dict: the names differ; #{Enum.join(faults, "; ")}")
   end
 
   defp fitted(name, new, old) do
     if Tensor.size(new) != Tensor.size(old) do
       sizes = "#{inspect(Tensor.size(new))}; the layer's is #{inspect(Tensor.size(old))}"
-      raise Error, kind: :shape, message: "load: #{name} has shape #{sizes}"
+      raise Error, kind: :shape, message: "load_state_dict: #{name} has shape #{sizes}"
     end
 
     Tensor.to(new, dtype: Tensor.dtype(old), device: Tensor.device(old))

@@ -9,17 +9,20 @@ defmodule Foldspar.Model do
   take turns. `Foldspar.Server` sees to that, and also batches and reloads.
   """
 
-  alias Foldspar.{Error, Native, Tensor}
+  alias Foldspar.{Call, Error, Native, Tensor}
 
   @derive {Inspect, only: [:inputs, :outputs, :device]}
   @enforce_keys [:ref, :ballast, :inputs, :outputs, :device]
   defstruct @enforce_keys
 
+  @typedoc "A loaded model. Its weights are freed when no process holds it."
   @opaque t :: %__MODULE__{}
 
   @typedoc "An input or an output. A size that may vary is `nil`."
-  @type port_description :: %{name: String.t(), dtype: Tensor.dtype(), shape: tuple}
-  @type signature :: %{inputs: [port_description], outputs: [port_description]}
+  @type port_info :: %{name: String.t(), dtype: Tensor.dtype(), shape: tuple}
+
+  @typedoc "The inputs and the outputs, in order."
+  @type signature :: %{inputs: [port_info], outputs: [port_info]}
 
   @typedoc "A lone tensor, a list in the order of the signature, or a map or keyword list by name."
   @type inputs :: Tensor.t() | [Tensor.t()] | %{(atom | String.t()) => Tensor.t()} | keyword(Tensor.t())
@@ -31,7 +34,7 @@ defmodule Foldspar.Model do
     * `:program` - the name of the program, in a package that holds several.
   """
   @spec load(Path.t(), keyword) :: {:ok, t} | {:error, Error.t()}
-  def load(path, options \\ []), do: Error.capture(fn -> load!(path, options) end)
+  def load(path, options \\ []), do: Call.capture(fn -> load!(path, options) end)
 
   @doc "`load/2`, which raises."
   @spec load!(Path.t(), keyword) :: t
@@ -51,14 +54,9 @@ defmodule Foldspar.Model do
   It runs on a dirty scheduler, and stops before its next kernel if the caller is killed.
   """
   @spec run(t, inputs) :: {:ok, [Tensor.t()]} | {:error, Error.t()}
-  def run(model, inputs), do: Error.capture(fn -> run!(model, inputs) end)
+  def run(model, inputs), do: Call.capture(fn -> run!(model, inputs) end)
 
   @doc "`run/2`, which raises."
   @spec run!(t, inputs) :: [Tensor.t()]
-  def run!(model, inputs), do: Native.run_model(model, listed(inputs))
-
-  @doc false
-  def listed(%Tensor{} = tensor), do: [tensor]
-  def listed(%{} = named), do: Map.to_list(named)
-  def listed(list), do: list
+  def run!(model, inputs), do: Native.run_model(model, Call.inputs(inputs))
 end

@@ -8,13 +8,13 @@ defmodule Foldspar.Native do
   def load, do: :foldspar |> Application.app_dir("priv/foldspar") |> to_charlist() |> :erlang.load_nif(0)
 
   tensors = [property: 2, size: 2, is_contiguous: 2, to: 2, repr: 2, fetch: 2, replace: 3, call: 3]
-  gradients = [requires_grad: 2, grad: 2]
+  gradients = [requires_grad_: 2, grad: 2]
   lists = [from_list: 2, to_list: 1]
   binaries = [from_short_binary: 3, from_binary: 3, from_blob: 4, shared_binary: 1, copied_binary: 1]
-  files = [load_model: 2, run_model: 2, read_weights: 1, save_weights: 2]
+  files = [load_model: 2, run_model: 2, load_weights: 1, save_weights: 2]
   engines = [start_engine: 2, reload: 2, engine_signature: 1, stats: 1, submit: 4, withdraw: 1]
   devices = [devices: 0, cuda_device_count: 0]
-  memory = [memory: 1, empty_cache: 1, reset_peak_memory: 1, set_memory_limit: 2]
+  memory = [memory_stats: 1, empty_cache: 1, reset_peak_stats: 1, set_limit: 2]
   settings = [num_threads: 0, set_num_threads: 1, manual_seed: 1, set_print_options: 1]
 
   for {name, arity} <-

@@ -28,11 +28,17 @@ defmodule Foldspar.Server do
 
   use GenServer
 
-  alias Foldspar.{Error, Model, Native, Tensor}
+  alias Foldspar.{Call, Error, Model, Native, Tensor}
 
   @compile {:no_warn_undefined, :telemetry}
 
+  # How long a call with no timeout of its own waits for a server that is loading.
+  @patience 60_000
+  # The longest that `receive` can wait.
+  @max_timeout 0xFFFF_FFFF
+
   @doc "The name is also the child's id, so that one supervisor can have several servers."
+  @spec child_spec(keyword) :: Supervisor.child_spec()
   def child_spec(options) do
     %{id: Keyword.get(options, :name, __MODULE__), start: {__MODULE__, :start_link, [options]}}
   end
@@ -61,12 +67,17 @@ defmodule Foldspar.Server do
 
   The error's kind is `:overloaded` at once if the queue is full, and `:timeout` if the time passes. A request
   whose caller is killed leaves the queue. One that was accepted is answered even if the server stops.
+
+  The time includes the wait for a server that is loading after a restart, which without the option lasts a
+  minute at most. If there is no server, the kind is `:io`.
   """
   @spec run(GenServer.server(), Model.inputs(), keyword) :: {:ok, [Tensor.t()]} | {:error, Error.t()}
   def run(server, inputs, options \\ []) do
     timeout = Keyword.validate!(options, [:timeout])[:timeout]
 
-    span(server, :run, fn %{engine: engine} ->
+    span(server, :run, fn ->
+      {%{engine: engine}, timeout} = state_within(server, :run, timeout)
+
       with {:ok, outputs, {version, batch_size, queue_us, compute_us}} <- ask(engine, inputs, timeout) do
         times = %{batch_size: batch_size, queue_time: native(queue_us), compute_time: native(compute_us)}
         {:ok, outputs, version, times}
@@ -76,7 +87,12 @@ defmodule Foldspar.Server do
 
   @doc "`run/3`, which raises."
   @spec run!(GenServer.server(), Model.inputs(), keyword) :: [Tensor.t()]
-  def run!(server, inputs, options \\ []), do: Error.unwrap!(run(server, inputs, options))
+  def run!(server, inputs, options \\ []) do
+    case run(server, inputs, options) do
+      {:ok, outputs} -> outputs
+      {:error, error} -> raise error
+    end
+  end
 
   @doc """
   Loads `path`, or else the last file that loaded, and returns the new version's number.
@@ -86,7 +102,8 @@ defmodule Foldspar.Server do
   """
   @spec reload(GenServer.server(), Path.t() | nil) :: {:ok, pos_integer} | {:error, Error.t()}
   def reload(server, path \\ nil) do
-    span(server, :reload, fn state ->
+    span(server, :reload, fn ->
+      state = state(server, :reload)
       path = Path.expand(path || state.path)
       version = Native.reload(state.engine, path)
       GenServer.cast(server, {:loaded, version, path})
@@ -96,7 +113,7 @@ defmodule Foldspar.Server do
 
   @doc "What the present version takes and gives."
   @spec signature(GenServer.server()) :: Model.signature()
-  def signature(server), do: Native.engine_signature(state(server).engine)
+  def signature(server), do: Native.engine_signature(state(server, :signature).engine)
 
   @doc """
   The figures since the start.
@@ -109,13 +126,14 @@ defmodule Foldspar.Server do
     * `:max_batch` - the most rows in a batch, which is 1 if this model cannot be batched.
   """
   @spec stats(GenServer.server()) :: %{atom => non_neg_integer}
-  def stats(server), do: Native.stats(state(server).engine)
+  def stats(server), do: Native.stats(state(server, :stats).engine)
 
   @impl true
   def init({path, options}) do
-    case Error.capture(fn -> Native.start_engine(path, options) end) do
+    case Call.capture(fn -> Native.start_engine(path, options) end) do
       {:ok, engine} ->
-        {:ok, %{engine: engine, path: path, version: 1, emits: Code.ensure_loaded?(:telemetry)}}
+        Code.ensure_loaded(:telemetry)
+        {:ok, %{engine: engine, path: path, version: 1}}
 
       {:error, error} ->
         {:stop, error}
@@ -131,12 +149,32 @@ defmodule Foldspar.Server do
   end
 
   # The process answers at once, unless it is still loading after a restart.
-  defp state(server), do: GenServer.call(server, :state, :infinity)
+  defp state(server, name, timeout \\ @patience) do
+    GenServer.call(server, :state, timeout)
+  catch
+    :exit, {:timeout, _} ->
+      raise Error, kind: :timeout, message: "#{name}: #{inspect(server)} was not ready within #{timeout} ms"
+
+    :exit, _ ->
+      raise Error, kind: :io, message: "#{name}: the server #{inspect(server)} has stopped, or never started"
+  end
+
+  # The state, and what is left of `timeout`.
+  defp state_within(server, name, timeout) when timeout in 0..@max_timeout do
+    start = System.monotonic_time()
+    state = state(server, name, timeout)
+
+    {state,
+     max(timeout - System.convert_time_unit(System.monotonic_time() - start, :native, :millisecond), 0)}
+  end
+
+  defp state_within(server, name, :infinity), do: {state(server, name, :infinity), :infinity}
+  defp state_within(server, name, other), do: {state(server, name), other}
 
   defp ask(engine, inputs, timeout) do
     tag = make_ref()
 
-    with {:pending, request, timeout} <- Native.submit(engine, Model.listed(inputs), timeout, tag) do
+    with {:pending, request, timeout} <- Native.submit(engine, Call.inputs(inputs), timeout, tag) do
       receive do
         {^tag, outcome} -> outcome
       after
@@ -154,13 +192,12 @@ defmodule Foldspar.Server do
 
   # `work` gives `{:ok, result, version, measurements}` or an error, which it may also raise.
   defp span(server, name, work) do
-    {state, start} = {state(server), System.monotonic_time()}
+    {emits, start} = {function_exported?(:telemetry, :execute, 3), System.monotonic_time()}
 
-    emit =
-      &(state.emits and :telemetry.execute([:foldspar, :server, name, &1], &2, Map.put(&3, :server, server)))
+    emit = &(emits and :telemetry.execute([:foldspar, :server, name, &1], &2, Map.put(&3, :server, server)))
 
     emit.(:start, %{system_time: System.system_time()}, %{})
-    outcome = with {:ok, outcome} <- Error.capture(fn -> work.(state) end), do: outcome
+    outcome = with {:ok, outcome} <- Call.capture(work), do: outcome
     duration = %{duration: System.monotonic_time() - start}
 
     case outcome do

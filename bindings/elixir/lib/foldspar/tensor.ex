@@ -39,7 +39,10 @@ defmodule Foldspar.Tensor do
   @enforce_keys [:ref, :ballast]
   defstruct @enforce_keys
 
+  @typedoc "A reference to a tensor in this VM."
   @opaque t :: %__MODULE__{ref: reference, ballast: binary | nil}
+
+  @typedoc "The type of a tensor's elements."
   @type dtype ::
           :bool
           | :uint8
@@ -53,10 +56,24 @@ defmodule Foldspar.Tensor do
           | :float64
           | :complex64
           | :complex128
+
+  @typedoc "The size of each dimension. A result is always a tuple."
   @type shape :: tuple | [non_neg_integer]
+
+  @typedoc "The order of the dimensions in memory."
   @type memory_format :: :contiguous | :channels_last | :channels_last_3d
+
+  @typedoc "A number. The VM has no floats that are not finite, so those are atoms."
   @type real :: number | :nan | :infinity | :neg_infinity
+
+  @typedoc "An element of a tensor."
   @type element :: real | boolean | Foldspar.Complex.t()
+
+  @typedoc "An argument of an operator, or the keyword list at the end of them."
+  @type argument :: t | element | atom | String.t() | tuple | list
+
+  @typedoc "What an operator gives."
+  @type result :: t | element | nil | tuple | [t]
 
   # Up to this size even a binary that must be copied takes only microseconds.
   @short_binary 16_384
@@ -149,13 +166,16 @@ defmodule Foldspar.Tensor do
   def to_binary(tensor), do: Native.shared_binary(tensor) || Native.copied_binary(tensor)
 
   @doc """
-  The tensor with another dtype or device, or with the options `:dtype`, `:device`, `:memory_format` and `:copy`.
+  The tensor with another dtype or device, with those of another tensor, or with the options `:dtype`,
+  `:device`, `:memory_format` and `:copy`.
 
       iex> [1.5, -2.5] |> Tensor.from_list() |> Tensor.to(:int8) |> Tensor.to_list()
       [1, -2]
   """
-  @spec to(t, dtype | Foldspar.device() | keyword) :: t
+  @spec to(t, dtype | Foldspar.device() | t | keyword) :: t
+  def to(tensor, target)
   def to(tensor, options) when is_list(options), do: Native.to(tensor, options)
+  def to(tensor, %__MODULE__{} = other), do: Native.to(tensor, dtype: dtype(other), device: device(other))
 
   def to(tensor, dtype) when is_atom(dtype) and dtype not in [:cpu, :gpu, :cuda, :auto],
     do: Native.to(tensor, dtype: dtype)
@@ -165,8 +185,9 @@ defmodule Foldspar.Tensor do
   @doc """
   The text that PyTorch prints.
 
-  The options are those of `torch.set_printoptions`: `:precision`, `:threshold`, `:edge_items`, `:line_width`,
-  `:sci_mode`, and a `:profile` of `:default`, `:short` or `:full`. `inspect/2` takes them as `:custom_options`.
+  The options mean what those of `torch.set_printoptions` do: `:precision`, `:threshold`, `:edge_items`,
+  `:line_width`, `:sci_mode`, and a `:profile` of `:default`, `:short` or `:full`. `inspect/2` takes them as
+  `:custom_options`.
 
       iex> Tensor.repr(Tensor.from_list([0.5, 1.25]), precision: 2)
       "tensor([0.50, 1.25])"
@@ -174,14 +195,14 @@ defmodule Foldspar.Tensor do
   @spec repr(t, keyword) :: String.t()
   def repr(tensor, options \\ []), do: Native.repr(tensor, options)
 
-  @doc "The values without their history, as a tensor that `grad/2` can reach or not."
-  @spec requires_grad(t, boolean) :: t
-  defdelegate requires_grad(tensor, requires_grad), to: Native
+  @doc "The same values as a tensor that `grad/2` can reach, or with `false` as one that has no history."
+  @spec requires_grad_(t, boolean) :: t
+  defdelegate requires_grad_(tensor, requires_grad \\ true), to: Native
 
   @doc """
   The gradient of the sum of `output` for each of `inputs`.
 
-      iex> x = Tensor.requires_grad(Tensor.from_list([1.0, 3.0]), true)
+      iex> x = Tensor.requires_grad_(Tensor.from_list([1.0, 3.0]))
       iex> x |> Tensor.mul(x) |> Tensor.grad([x]) |> Enum.map(&Tensor.to_list/1)
       [[2.0, 6.0]]
   """
@@ -196,7 +217,7 @@ defmodule Foldspar.Tensor do
       iex> Tensor.to_list(Tensor.op("add.Scalar", [Tensor.ones({2}), 2, [alpha: 3]]))
       [7.0, 7.0]
   """
-  @spec op(String.t() | atom, list) :: term
+  @spec op(String.t() | atom, [argument]) :: result
   def op(name, arguments) do
     case List.last(arguments) do
       [{key, _} | _] = keywords when is_atom(key) -> Native.call(name, Enum.drop(arguments, -1), keywords)
@@ -226,7 +247,9 @@ defmodule Foldspar.Tensor do
       name not in written,
       arity <- arities do
     arguments = Macro.generate_arguments(arity, __MODULE__)
-    @doc arity == arities.first && documentation
+    @doc if(arity == arities.first, do: documentation, else: "See `#{name}/#{arities.first}`.")
+    @spec unquote(String.to_atom(name))(unquote_splicing(List.duplicate(quote(do: argument), arity))) ::
+            result
     def unquote(String.to_atom(name))(unquote_splicing(arguments)), do: op(unquote(name), unquote(arguments))
   end
 end

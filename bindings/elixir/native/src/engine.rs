@@ -172,11 +172,13 @@ fn enqueue(
         (ResourceArc::new(Pending(Arc::default())), env.pid(), OwnedEnv::new());
     let (slot, tag) = (pending.0.clone(), letter.save(tag));
     let reply = move |outcome| {
+        // Before the lock, which a normal scheduler may wait for.
+        let message = letter.run(|env| letter.save((tag.load(env), outcome_term(env, outcome))));
         // The lock is held through the send, so that a caller who withdraws finds either the message or none to come.
         let mut slot = lock(&slot);
         let ticket = slot.take();
         if ticket.is_some() {
-            let _ = letter.send_and_clear(&caller, |env| (tag.load(env), outcome_term(env, outcome)));
+            let _ = letter.send_and_clear(&caller, |env| message.load(env));
         }
         drop(slot);
     };
@@ -189,10 +191,11 @@ fn enqueue(
 }
 
 /// Gives up on a request. No reply is sent after this returns.
-#[rustler::nif(schedule = "DirtyIo")]
+///
+/// It is not dirty, since a deadline must not wait for one of those schedulers.
+#[rustler::nif]
 fn withdraw(pending: ResourceArc<Pending>) -> Exception {
-    let ticket = lock(&pending.0).take();
-    drop(ticket);
+    pending.abandon();
     Failure::TimedOut.into()
 }
 

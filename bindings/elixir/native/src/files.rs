@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use foldspar::io::{self, StateDict};
+use foldspar::io::{self, LoadOptions, StateDict};
 use foldspar::{Error, Result};
 use rustler::types::atom::ok;
-use rustler::{Atom, Binary, Encoder, Env, NifResult, Term};
+use rustler::{Atom, Encoder, Env, NifResult, Term};
 
 use crate::run::dirty;
 use crate::{tensor, terms};
@@ -14,11 +14,11 @@ pub fn path(term: Term<'_>) -> Result<PathBuf> {
     terms::read::<&str>(term, "a path, as a string").map(PathBuf::from)
 }
 
-/// It takes a file's content, since a mapped file that someone overwrote would end the VM.
-#[rustler::nif(schedule = "DirtyCpu")]
-fn read_weights<'a>(env: Env<'a>, content: Binary<'a>) -> NifResult<Term<'a>> {
+#[rustler::nif(schedule = "DirtyIo")]
+fn load_weights<'a>(env: Env<'a>, file: Term<'a>) -> NifResult<Term<'a>> {
     dirty(env, "load", || {
-        let state = io::load_bytes(&content)?;
+        // A mapped file that someone overwrote would end the VM.
+        let state = io::load_with(path(file)?, LoadOptions::new().mmap(false))?;
         let pairs = state
             .iter()
             .map(|entry| entry.map(|(name, tensor)| (name.encode(env), tensor::term(env, tensor))));

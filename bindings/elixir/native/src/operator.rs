@@ -14,8 +14,8 @@ use crate::{tensor, terms};
 
 const MAX_ARGUMENTS: usize = 64;
 
-/// The most items in a list among the arguments.
-const MAX_ITEMS: usize = 1 << 20;
+/// The most items in all the lists among the arguments.
+pub const MAX_ITEMS: usize = 1 << 20;
 
 struct Overload {
     line: Line,
@@ -41,13 +41,18 @@ struct Call {
 fn call<'a>(env: Env<'a>, name: Term<'a>, positional: Term<'a>, keywords: Term<'a>) -> NifResult<Term<'a>> {
     let name = quick("op", || terms::text(name))?;
     dirty(env, &name, || {
-        let keywords = terms::pairs(keywords, MAX_ARGUMENTS)?.into_iter();
+        let (positional, keywords) =
+            (terms::list(positional, MAX_ARGUMENTS)?, terms::pairs(keywords, MAX_ARGUMENTS)?);
+        terms::check_total(
+            positional.iter().chain(keywords.iter().map(|(_, term)| term)).copied(),
+            MAX_ITEMS,
+        )?;
         let call = Call {
-            positional: terms::list(positional, MAX_ARGUMENTS)?
+            positional: positional.into_iter().map(argument).collect::<Result<_>>()?,
+            keywords: keywords
                 .into_iter()
-                .map(argument)
+                .map(|(key, term)| Ok((key, argument(term)?)))
                 .collect::<Result<_>>()?,
-            keywords: keywords.map(|(key, term)| Ok((key, argument(term)?))).collect::<Result<_>>()?,
         };
         let (result, gives_list) = call.run(name.strip_prefix("aten.").unwrap_or(&name))?;
         match result {
@@ -122,6 +127,10 @@ fn described(value: &Value) -> String {
         Value::None => "nil".into(),
         Value::Tensor(_) => "Tensor".into(),
         Value::List(items) => format!("a list of {}", items.len()),
+        Value::Bool(value) => value.to_string(),
+        Value::Int(value) => value.to_string(),
+        Value::Float(value) => format!("{value:?}"),
+        Value::Str(text) => format!("{text:?}"),
         other => format!("{other:?}"),
     }
 }

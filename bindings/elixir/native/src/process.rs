@@ -20,8 +20,8 @@ fn cuda_device_count(env: Env<'_>) -> NifResult<usize> {
 }
 
 #[rustler::nif(schedule = "DirtyIo")]
-fn memory<'a>(env: Env<'a>, device: Term<'a>) -> NifResult<Term<'a>> {
-    dirty(env, "memory", || {
+fn memory_stats<'a>(env: Env<'a>, device: Term<'a>) -> NifResult<Term<'a>> {
+    dirty(env, "stats", || {
         let stats = memory::stats(terms::device(device)?);
         let figures = [
             ("allocated", stats.allocated),
@@ -39,13 +39,13 @@ fn empty_cache<'a>(env: Env<'a>, device: Term<'a>) -> NifResult<Atom> {
 }
 
 #[rustler::nif(schedule = "DirtyIo")]
-fn reset_peak_memory<'a>(env: Env<'a>, device: Term<'a>) -> NifResult<Atom> {
-    dirty(env, "reset_peak_memory", || terms::device(device).map(memory::reset_peak_stats).map(|()| ok()))
+fn reset_peak_stats<'a>(env: Env<'a>, device: Term<'a>) -> NifResult<Atom> {
+    dirty(env, "reset_peak_stats", || terms::device(device).map(memory::reset_peak_stats).map(|()| ok()))
 }
 
 #[rustler::nif(schedule = "DirtyIo")]
-fn set_memory_limit<'a>(env: Env<'a>, device: Term<'a>, bytes: Term<'a>) -> NifResult<Atom> {
-    dirty(env, "set_memory_limit", || {
+fn set_limit<'a>(env: Env<'a>, bytes: Term<'a>, device: Term<'a>) -> NifResult<Atom> {
+    dirty(env, "set_limit", || {
         memory::set_limit(terms::device(device)?, terms::read(bytes, "a number of bytes, or nil")?);
         Ok(ok())
     })

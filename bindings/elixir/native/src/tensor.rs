@@ -8,6 +8,7 @@ use rustler::{Atom, Encoder, Env, NifResult, Resource, ResourceArc, Term};
 use crate::ballast::ballast;
 use crate::run::{bury, dirty, quick, wait_at_end};
 use crate::terms::{self, atom, mismatch, structure, tuple};
+use crate::{lists, operator};
 
 /// The allocator takes back a block of up to this size at once.
 const MOST_FREED_IN_PLACE: usize = 256 << 10;
@@ -172,6 +173,7 @@ fn replace<'a>(env: Env<'a>, tensor: Term<'a>, index: Term<'a>, values: Term<'a>
 
 fn entries(index: Term<'_>) -> Result<Vec<TensorIndex>> {
     let entries = if index.is_list() { terms::list(index, 2 * MAX_RANK)? } else { vec![index] };
+    terms::check_total(entries.iter().copied(), lists::MAX_ITEMS)?;
     entries.into_iter().map(entry).collect()
 }
 
@@ -186,7 +188,7 @@ fn entry(term: Term<'_>) -> Result<TensorIndex> {
         (.., Ok("ellipsis")) => Ok(Ellipsis),
         (.., Ok("nil")) => Ok(NewAxis),
         _ if term.is_list() => {
-            let positions = terms::list(term, crate::lists::MAX_ITEMS)?.into_iter();
+            let positions = terms::list(term, lists::MAX_ITEMS)?.into_iter();
             positions.map(|at| terms::read(at, "an integer")).collect::<Result<_>>().map(TensorIndex::List)
         }
         _ => read(term).map(TensorIndex::Tensor).or_else(|_| terms::read(term, wanted).map(TensorIndex::At)),
@@ -194,17 +196,21 @@ fn entry(term: Term<'_>) -> Result<TensorIndex> {
 }
 
 #[rustler::nif(schedule = "DirtyCpu")]
-fn requires_grad<'a>(env: Env<'a>, tensor: Term<'a>, is_wanted: Term<'a>) -> NifResult<Term<'a>> {
-    dirty(env, "requires_grad", || {
-        let leaf = read(tensor)?.detach();
-        Ok(term(env, if terms::flag(is_wanted)? { leaf.with_grad() } else { leaf }))
+fn requires_grad_<'a>(env: Env<'a>, tensor: Term<'a>, is_wanted: Term<'a>) -> NifResult<Term<'a>> {
+    dirty(env, "requires_grad_", || {
+        let tensor = match (read(tensor)?, terms::flag(is_wanted)?) {
+            (tensor, true) if tensor.requires_grad() => tensor,
+            (tensor, true) => tensor.with_grad(),
+            (tensor, false) => tensor.detach(),
+        };
+        Ok(term(env, tensor))
     })
 }
 
 #[rustler::nif(schedule = "DirtyCpu")]
 fn grad<'a>(env: Env<'a>, output: Term<'a>, inputs: Term<'a>) -> NifResult<Term<'a>> {
     dirty(env, "grad", || {
-        let inputs = terms::list(inputs, crate::lists::MAX_ITEMS)?.into_iter().map(read);
+        let inputs = terms::list(inputs, operator::MAX_ITEMS)?.into_iter().map(read);
         let inputs: Vec<Tensor> = inputs.collect::<Result<_>>()?;
         Ok(list_term(env, foldspar::autograd::grad(&read(output)?, &inputs.iter().collect::<Vec<_>>())?))
     })

@@ -69,6 +69,15 @@ pub fn items(term: Term<'_>, most: usize) -> Result<Vec<Term<'_>>> {
     }
 }
 
+/// Refuses `terms` whose lists and tuples have over `most` items in all. One list may stand in many places.
+pub fn check_total<'a>(terms: impl IntoIterator<Item = Term<'a>>, most: usize) -> Result<()> {
+    let len =
+        |term: Term<'_>| term.list_length().or_else(|_| get_tuple(term).map(|it| it.len())).unwrap_or(0);
+    let left = terms.into_iter().try_fold(most, |left, term| left.checked_sub(len(term)));
+    left.map(drop)
+        .ok_or_else(|| Error::value("", format!("got lists of over {most} items in all, which is the limit")))
+}
+
 pub fn read<'a, T: rustler::Decoder<'a>>(term: Term<'a>, wanted: &str) -> Result<T> {
     term.decode().map_err(|_| mismatch(term, wanted))
 }
