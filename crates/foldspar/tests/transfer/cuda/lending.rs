@@ -1,6 +1,6 @@
 //! The double's own calls play the other library.
 
-use foldspar::bindings::{cuda_allocate, cuda_free, cuda_record_stream};
+use foldspar::bindings::{Foreign, cuda_allocate, cuda_free, cuda_record_stream};
 use foldspar::cuda::{self, Stream, with_stream};
 use foldspar::dlpack::{Abi, Capsule, ExportOptions};
 use foldspar::prelude::*;
@@ -139,10 +139,17 @@ fn unseen_work_on_a_blocks_own_stream_comes_before_its_next_use_on_another() -> 
         for use_and_free in uses {
             let (own, side) = (Stream::new(0)?, Stream::new(0)?);
             let address = use_and_free(&own)?;
-            let mut next = with_stream(&own, || Tensor::empty_with([SIZE], (DType::U8, GPU)))?;
-            assert_eq!(next.data_ptr().addr(), address);
-            with_stream(&side, || next.fill_(2))?;
-            assert_eq!(next.to_cpu().min()?, [2]);
+            // A tensor of foldspar's would first be written on its own stream, which orders all that follows.
+            assert_eq!(cuda_allocate(SIZE, &own)?, address);
+            let (shape, dtype) = ([SIZE].into(), DType::U8);
+            let block = Foreign { address, shape, dtype, strides: None, device: GPU, read_only: false };
+            with_stream(&side, || {
+                // SAFETY: the block outlives the tensor.
+                let mut next = unsafe { block.borrow(Box::new(())) }?;
+                next.fill_(2)?;
+                next.to_cpu().min().map(|least| assert_eq!(least, [2]))
+            })?;
+            cuda_free(address);
             foldspar::synchronize(GPU)?;
         }
         Ok(())
