@@ -17,7 +17,8 @@ from export_models import MODELS
 
 import foldspar
 
-ROUNDS = 15
+# Pairs of warm calls are timed until there are this many, and this many seconds have passed.
+ROUNDS, SECONDS = 7, 3
 
 
 def seconds(work: Callable[[], object], clock: Callable[[], float] = perf_counter) -> float:
@@ -46,10 +47,12 @@ def main(name: str, backend: str) -> None:
         compiled(*inputs)
         # On one thread, the processor's time is the same figure without the noise of other programs.
         clock = process_time if foldspar.get_num_threads() == 1 else perf_counter
-        rounds = [
-            (seconds(lambda: compiled(*inputs), clock), seconds(lambda: loaded(*inputs), clock))
-            for _ in range(ROUNDS)
-        ]
+        rounds: list[tuple[float, float]] = []
+        end = perf_counter() + SECONDS
+        while len(rounds) < ROUNDS or perf_counter() < end:
+            rounds.append(
+                (seconds(lambda: compiled(*inputs), clock), seconds(lambda: loaded(*inputs), clock))
+            )
     print(f"warm\t{statistics.median(ours for ours, _ in rounds)}")
     print(f"against the file\t{statistics.median(ours / file for ours, file in rounds)}")
 

@@ -69,16 +69,16 @@ def ops() -> None:
     rows = [[f"`{name}`", f"{a:.0f}", f"{b:.0f}", f"{b / a:.1f}×"] for name, (a, b) in times.items()]
     mean = common.geometric_mean(theirs / ours for ours, theirs in times.values())
     common.print_table(["on 4 × 4 floats", "foldspar, ns", "PyTorch, ns", "speed"], rows)
-    print(f"2× PyTorch, with a geometric mean of {mean:.1f}×: {common.verdict(mean >= 2)}\n")
+    print(f"2× PyTorch, with a geometric mean of {mean:.2f}×: {common.verdict(mean >= 2)}\n")
 
 
-def fold(runs: int) -> None:
+def fold(runs: int, trees: int) -> None:
     def speed(mode: str, threads: int) -> float:
         with tempfile.TemporaryDirectory() as sst:
             # Evaluation is not timed, so one tree will do for it.
             Path(sst, "train.txt").symlink_to((common.DATA / "sst" / "train.txt").resolve())
             Path(sst, "dev.txt").write_text("(2 word)")
-            command = [sys.executable, str(BASELINES / "tree_lstm.py"), f"--sst={sst}", "--trees=2000"]
+            command = [sys.executable, str(BASELINES / "tree_lstm.py"), f"--sst={sst}", f"--trees={trees}"]
             output = subprocess.check_output([*command, f"--mode={mode}", f"--threads={threads}"])
         return json.loads(output.splitlines()[-1])["trees_per_second"]
 
@@ -129,17 +129,19 @@ def main() -> None:
         "parts", nargs="*", help="of exchange, ops, fold, compiling and importing; all by default"
     )
     parser.add_argument("--runs", type=int, default=3, help="of each Tree-LSTM")
+    parser.add_argument("--trees", type=int, default=1000, help="that each Tree-LSTM trains on")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument("--threads", type=int, default=max(common.THREADS), help="of the compiled models")
     inductor_help = "the models that Inductor compiles too, which takes up to minutes for each"
     parser.add_argument(
         "--inductor", nargs="*", choices=MODELS, default=["squeezenet1_1"], help=inductor_help
     )
+    parser.add_argument("--installed", action="store_true", help="time the package as it is, with no build")
     args = parser.parse_args()
     parts: dict[str, Callable[[], None]] = {
         "exchange": exchange,
         "ops": ops,
-        "fold": functools.partial(fold, args.runs),
+        "fold": functools.partial(fold, args.runs, args.trees),
         "compiling": functools.partial(compiling, args.models, args.inductor, args.threads),
         "importing": importing,
     }
@@ -148,10 +150,12 @@ def main() -> None:
         parser.error(f"there is no part {', '.join(unknown)}")
     if "fold" in names and not (common.DATA / "sst" / "train.txt").exists():
         sys.exit(f"{common.DATA} holds no sst/train.txt; set FOLDSPAR_DATA to a folder with the treebank")
-    common.install_package()
+    if not args.installed:
+        common.install_package()
     print(f"The Python package on {common.processor()}\n")
     for name in names:
         parts[name]()
+        sys.stdout.flush()
 
 
 if __name__ == "__main__":
