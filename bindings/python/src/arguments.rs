@@ -4,7 +4,7 @@ use foldspar::aten::Value;
 use foldspar::bindings::{Parameter, Type};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyString, PyTuple};
+use pyo3::types::{PyInt, PyList, PyString, PyTuple};
 use smallvec::SmallVec;
 
 use crate::tensor::Tensor;
@@ -39,10 +39,20 @@ impl Call<'_, '_> {
             return Ok(false);
         }
         for (at, parameter) in parameters.iter().enumerate() {
+            if at >= self.positional.len() && keywords_used == self.keywords.len() {
+                return Ok(parameters[at..].iter().all(|parameter| parameter.has_default));
+            }
             let keyword = || self.keywords.iter().find(|(keyword, _)| parameter.answers_to(keyword));
             let value = if spread == Some(at) {
-                list(self.positional[at..].iter().cloned(), parameter, fit)?
+                let mut values = Vec::with_capacity(self.positional.len() - at);
+                let fits = fill(&mut values, self.positional[at..].iter().cloned(), parameter, fit)?;
+                named.push((parameter.name, Value::List(values)));
+                if fits { continue } else { None }
             } else if let Some(object) = self.positional.get(at).filter(|_| at < places) {
+                let push = |value| named.push((parameter.name, value));
+                if parameter.list.is_none() && if_usual(object, parameter.item, push) {
+                    continue;
+                }
                 read(object, parameter, fit)?
             } else if let Some((_, object)) = keyword() {
                 keywords_used += 1;
@@ -90,15 +100,42 @@ fn list<'py>(
     parameter: &Parameter,
     fit: Fit,
 ) -> PyResult<Option<Value>> {
-    let takes_none = parameter.takes_none && parameter.item == Type::Tensor;
     let mut values = Vec::with_capacity(objects.size_hint().0);
+    Ok(fill(&mut values, objects, parameter, fit)?.then_some(Value::List(values)))
+}
+
+/// Whether `objects` are items of the list `parameter`. If so, they have been added to `values`.
+#[inline(always)]
+fn fill<'py>(
+    values: &mut Vec<Value>,
+    objects: impl Iterator<Item = Bound<'py, PyAny>>,
+    parameter: &Parameter,
+    fit: Fit,
+) -> PyResult<bool> {
+    let takes_none = parameter.takes_none && parameter.item == Type::Tensor;
     for object in objects {
+        if if_usual(&object, parameter.item, |value| values.push(value)) {
+            continue;
+        }
         let is_none = takes_none && object.is_none();
         let value = if is_none { Some(Value::None) } else { item(&object, parameter.item, fit)? };
-        let Some(value) = value else { return Ok(None) };
+        let Some(value) = value else { return Ok(false) };
         values.push(value);
     }
-    Ok(Some(Value::List(values)))
+    Ok(true)
+}
+
+/// Gives `take` a plain tensor or integer that is `wanted`, and tells whether it did. The value is then built in its
+/// place: to pass it out of [`item`] stalls on each copy, for up to a tenth of a small operation.
+#[inline(always)]
+fn if_usual(object: &Bound<'_, PyAny>, wanted: Type, take: impl FnOnce(Value)) -> bool {
+    match wanted {
+        Type::Tensor => object.cast_exact::<Tensor>().map(|tensor| take(tensor.get().value())).is_ok(),
+        Type::Int if object.is_exact_instance_of::<PyInt>() => {
+            object.extract().map(|int| take(Value::Int(int))).is_ok()
+        }
+        _ => false,
+    }
 }
 
 pub fn item(object: &Bound<'_, PyAny>, wanted: Type, fit: Fit) -> PyResult<Option<Value>> {

@@ -7,7 +7,7 @@ use foldspar::bindings;
 use pyo3::prelude::*;
 use rustc_hash::FxHashSet;
 
-use crate::run::{call_back, compute, compute_long};
+use crate::run::{call_back, compute, compute_long, exception};
 use crate::tensor::Tensor;
 
 fn values(tensors: &[Bound<'_, Tensor>]) -> PyResult<Vec<foldspar::Tensor>> {
@@ -48,6 +48,40 @@ pub fn gradients(
     })
 }
 
+/// Removes a hook: by `remove`, or at the end of a `with` block.
+#[pyclass(frozen, module = "foldspar._native")]
+pub struct RemovableHandle(autograd::RemovableHandle);
+
+#[pymethods]
+impl RemovableHandle {
+    /// Removes the hook, if it is still there.
+    fn remove(&self) {
+        self.0.remove();
+    }
+
+    fn __enter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
+        this
+    }
+
+    fn __exit__(&self, _class: &Bound<'_, PyAny>, _error: &Bound<'_, PyAny>, _trace: &Bound<'_, PyAny>) {
+        self.remove();
+    }
+}
+
+#[pymethods]
+impl Tensor {
+    fn _register_hook(&self, hook: Py<PyAny>) -> PyResult<RemovableHandle> {
+        let call = move |grad: &foldspar::Tensor| {
+            call_back(|py| {
+                let new: Option<Bound<'_, Tensor>> =
+                    hook.bind(py).call1((Tensor::from(grad.clone()),))?.extract()?;
+                new.map(|new| new.get().now()).transpose()
+            })
+        };
+        self.now()?.register_hook(call).map(RemovableHandle).map_err(exception)
+    }
+}
+
 /// A user's function, whose forward pass Python has already run.
 struct Finished {
     name: &'static str,
@@ -67,18 +101,20 @@ impl Function for Finished {
     fn backward(
         &self,
         _: &[foldspar::Tensor],
-        _: &[foldspar::Tensor],
+        outputs: &[foldspar::Tensor],
         grads: &[foldspar::Tensor],
     ) -> foldspar::Result<Vec<Option<foldspar::Tensor>>> {
         call_back(|py| {
-            let grads: Vec<Tensor> = grads.iter().cloned().map(Tensor::from).collect();
-            let found: Vec<Option<Py<Tensor>>> = self.backward.call1(py, (grads,))?.extract(py)?;
+            let objects =
+                |tensors: &[foldspar::Tensor]| tensors.iter().cloned().map(Tensor::from).collect::<Vec<_>>();
+            let found: Vec<Option<Py<Tensor>>> =
+                self.backward.call1(py, (objects(outputs), objects(grads)))?.extract(py)?;
             found.iter().map(|grad| grad.as_ref().map(|grad| grad.get().now()).transpose()).collect()
         })
     }
 }
 
-/// `outputs`, with a history in which `backward` takes the list of their gradients to those of `inputs`.
+/// `outputs`, with a history in which `backward` takes them and their gradients to those of `inputs`.
 #[pyfunction]
 pub fn attach_function(
     name: &str,

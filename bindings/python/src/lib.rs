@@ -6,6 +6,7 @@ mod autograd;
 mod builtin;
 mod comm;
 mod cuda;
+mod defaults;
 mod device;
 mod dlpack;
 mod fold;
@@ -13,6 +14,7 @@ mod graph;
 mod memory;
 mod model;
 mod operator;
+mod random;
 mod run;
 mod tensor;
 mod types;
@@ -26,13 +28,14 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        autograd::{attach_function, gradients, is_grad_enabled, set_grad_enabled},
+        autograd::{RemovableHandle, attach_function, gradients, is_grad_enabled, set_grad_enabled},
         builtin::{function, method},
         comm::{Member, Transfer},
         cuda::{
             Event, RawStream, cuda_device_count, cuda_device_name, cuda_devices_in_use, cuda_stats,
             set_pytorch_thrower,
         },
+        defaults::{default_device_name, get_default_dtype, set_default_device, set_default_dtype},
         device::{device_names, find_device, synchronize},
         dlpack::borrow,
         fold::{Calls, Node, Run, gather_rows},
@@ -40,6 +43,7 @@ mod _native {
         memory::{empty_cache, memory_stats, reset_peak_stats, set_allocator, set_limit},
         model::Model,
         operator::{Operator, has_operator, operator_names},
+        random::Source,
         tensor::{Tensor, lists::from_lists},
     };
 

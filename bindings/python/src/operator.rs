@@ -11,9 +11,10 @@ use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 use smallvec::SmallVec;
 
 use crate::arguments::{Call, Fit, Named};
-use crate::run::compute_unless;
+use crate::random::Source;
+use crate::run::{compute_long, compute_unless};
 use crate::tensor::{Tensor, check_viewable, lists};
-use crate::types;
+use crate::{defaults, types};
 
 pyo3::import_exception!(foldspar._types, SchemaError);
 
@@ -24,6 +25,9 @@ const ARITHMETIC: &[&str] =
 /// The commonest operators that only take views.
 const VIEWS: &[&str] =
     &["detach", "expand", "narrow", "permute", "select", "slice", "squeeze", "t", "transpose", "unsqueeze"];
+
+/// Those that loop over rows or steps, beside the ones of `linalg`.
+const LONG: &[&str] = &["det", "gru", "inverse", "logdet", "lstm", "pinverse", "slogdet", "svd"];
 
 /// How an operator is spelled.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,6 +72,8 @@ pub struct Operator {
     pub name: &'static str,
     style: Style,
     is_view: bool,
+    /// Whether it may run many kernels, between which Ctrl-C must be heard.
+    is_long: bool,
     lines: Vec<Line>,
     /// Parsed at the first call, to keep the import quick.
     overloads: OnceLock<Vec<Overload>>,
@@ -131,7 +137,8 @@ impl Operator {
             return Err(PyAttributeError::new_err(format!("foldspar has no operator aten.{name}{overload}")));
         };
         let is_view = VIEWS.contains(&name);
-        Ok(Operator { name: first.operator, style, is_view, lines, overloads: OnceLock::new() })
+        let is_long = name.starts_with("linalg_") || LONG.contains(&name);
+        Ok(Operator { name: first.operator, style, is_view, is_long, lines, overloads: OnceLock::new() })
     }
 
     pub fn signatures(&self) -> Vec<String> {
@@ -154,23 +161,33 @@ impl Operator {
         pairs: impl Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let pairs: SmallVec<[_; 4]> = pairs.collect();
-        let (mut keywords, mut finishing) = (SmallVec::<[_; 4]>::new(), None);
+        let (mut keywords, mut finishing, mut source) = (SmallVec::<[_; 4]>::new(), None, None);
         for (keyword, object) in &pairs {
             match keyword.cast::<PyString>()?.to_str()? {
                 "out" | "requires_grad" | "pin_memory" if self.style != Style::Aten => {
                     finishing.get_or_insert_with(|| PyDict::new(py)).set_item(keyword, object)?;
                 }
+                "generator"
+                    if self.is_random() && (object.is_none() || object.is_instance_of::<Source>()) =>
+                {
+                    source = object.cast::<Source>().ok();
+                }
                 keyword => keywords.push((keyword, object)),
             }
         }
         let is_method = self.style == Style::Method;
-        let result = self.call(py, &Call { positional, keywords: &keywords, is_method })?;
+        let call = || self.call(py, &Call { positional, keywords: &keywords, is_method });
+        let result = source.map_or_else(call, |source| source.get().lend(py, call))?;
         match finishing {
             Some(options) => {
                 py.import("foldspar._creation")?.call_method("finish", (result,), Some(&options))
             }
             None => Ok(result),
         }
+    }
+
+    fn is_random(&self) -> bool {
+        self.name.starts_with("rand") || self.lines.iter().any(|line| line.parameters.contains("Generator"))
     }
 
     fn call<'py>(&self, py: Python<'py>, call: &Call<'_, 'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -182,10 +199,15 @@ impl Operator {
             }
             _ => self.is_view,
         };
-        let result = compute_unless(is_view, py, || match overload.operator.call(&named) {
+        let work = || match defaults::applied(|| overload.operator.call(&named)) {
             Err(error) if self.style != Style::Aten => Err(error.within(self.name)),
             result => result,
-        })?;
+        };
+        let result = if self.is_long {
+            compute_long(py, work)?
+        } else {
+            compute_unless(is_view || overload.operator.is_brief(&named), py, work)?
+        };
         let Value::List(items) = result else { return object(py, result, call) };
         let items = items.into_iter().map(|item| object(py, item, call)).collect::<PyResult<Vec<_>>>()?;
         match (overload.line.results, self.style) {

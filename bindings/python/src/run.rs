@@ -12,17 +12,33 @@ use pyo3::prelude::*;
 pyo3::import_exception!(foldspar._types, ArgumentError);
 pyo3::import_exception!(foldspar._types, BoundsError);
 pyo3::import_exception!(foldspar._types, DTypeError);
+pyo3::import_exception!(foldspar._types, LinAlgError);
 pyo3::import_exception!(foldspar._types, OutOfMemoryError);
 
 /// How the names start of the operators in which PyTorch raises now an IndexError and now a RuntimeError, for
 /// faults of one kind.
-const MIXED_INDEX_ERRORS: &[&str] =
-    &["as_strided", "cat", "empty_permuted", "flip", "gather", "index", "narrow", "rot90", "scatter"];
+const MIXED_INDEX_ERRORS: &[&str] = &[
+    "as_strided",
+    "cat",
+    "dsplit",
+    "empty_permuted",
+    "flip",
+    "gather",
+    "hsplit",
+    "index",
+    "linalg_",
+    "narrow",
+    "rot90",
+    "scatter",
+    "vsplit",
+];
 /// Those in which it takes a mask that does not fit, or an empty dimension, for an IndexError.
 const MIXED_SHAPE_ERRORS: &[&str] =
-    &["amax", "amin", "argm", "index", "kthvalue", "max", "median", "min", "mode"];
+    &["amax", "amin", "argm", "index", "kthvalue", "linalg_", "max", "median", "min", "mode"];
 /// Those in which it raises now a ValueError and now a RuntimeError.
 const MIXED_VALUE_ERRORS: &[&str] = &["adaptive_avg_pool", "cat"];
+/// Those that refuse a matrix for its values.
+const LINEAR_ALGEBRA: &[&str] = &["inverse", "linalg_", "matrix_power", "pinverse", "svd"];
 
 /// How often a long run takes the GIL to look for signals. Under contention, that costs it 5 ms.
 const SIGNAL_PERIOD: Duration = Duration::from_millis(100);
@@ -43,6 +59,7 @@ pub fn exception(error: Error) -> PyErr {
         ErrorKind::Shape | ErrorKind::Value if is_among(MIXED_VALUE_ERRORS) => {
             ArgumentError::new_err(message)
         }
+        ErrorKind::Value if is_among(LINEAR_ALGEBRA) => LinAlgError::new_err(message),
         ErrorKind::DType => DTypeError::new_err(message),
         ErrorKind::Memory => OutOfMemoryError::new_err(message),
         ErrorKind::Io => PyOSError::new_err(message),
@@ -56,14 +73,15 @@ pub fn compute<T: Send>(py: Python<'_>, work: impl FnOnce() -> foldspar::Result<
     compute_unless(false, py, work)
 }
 
-/// [`compute`], which keeps the GIL if the work `is_view`. That runs no kernel, and takes little longer than a release.
+/// [`compute`], which keeps the GIL if the work `is_brief`. A release would add a sixth to such work, and more where
+/// other threads want the GIL.
 #[inline]
 pub fn compute_unless<T: Send>(
-    is_view: bool,
+    is_brief: bool,
     py: Python<'_>,
     work: impl FnOnce() -> foldspar::Result<T> + Send,
 ) -> PyResult<T> {
-    caught(|| if is_view { work() } else { py.detach(work) })?.map_err(exception)
+    caught(|| if is_brief { work() } else { py.detach(work) })?.map_err(exception)
 }
 
 /// What `work` gives, or a `RuntimeError` if it panics.

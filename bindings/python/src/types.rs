@@ -2,6 +2,7 @@
 
 use foldspar::aten::Value;
 use foldspar::{Complex64, DType, Device, MemoryFormat, TensorLayout};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyString, PyTuple, PyType};
@@ -53,6 +54,18 @@ pub fn dtype(object: &Bound<'_, PyAny>) -> PyResult<Option<DType>> {
     }
     let name = constant_name(object, "dtype")?;
     Ok(name.and_then(|name| DType::ALL.iter().copied().find(|dtype| dtype.to_string() == name)))
+}
+
+/// An argument that is a floating-point dtype.
+pub struct Float(pub DType);
+
+impl FromPyObject<'_, '_> for Float {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Float> {
+        let refuse = || PyTypeError::new_err(format!("got {}; it must be a floating-point dtype", *object));
+        dtype(&object)?.filter(|dtype| dtype.is_floating_point()).map(Float).ok_or_else(refuse)
+    }
 }
 
 pub fn device(object: &Bound<'_, PyAny>) -> PyResult<Option<Device>> {

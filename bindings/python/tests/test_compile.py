@@ -230,3 +230,12 @@ def test_bad_values_raise_pytorchs_error_and_leave_the_graph_usable() -> None:
 def test_bad_options_are_refused(options: dict[str, str], words: str) -> None:
     with pytest.raises(RuntimeError, match=words):
         compiled(lambda x: x + 1, options=options)(torch.ones(1))
+
+
+def test_a_graph_follows_pytorchs_default_dtype() -> None:
+    compiled = torch.compile(lambda n: n / 3 + torch.ones(2), backend="foldspar")
+    torch.set_default_dtype(torch.float64)
+    try:
+        torch.testing.assert_close(compiled(torch.arange(2)), torch.tensor([1, 4 / 3]), rtol=1e-15, atol=0)
+    finally:
+        torch.set_default_dtype(torch.float32)

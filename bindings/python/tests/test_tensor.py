@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 import copy
 import pickle
+from collections.abc import Callable
 from typing import Any
 
 import numpy
 import pytest
 import torch
+from programs import PROGRAMS as LONG_PROGRAMS
 from support import allocated, assert_same
 
 import foldspar
@@ -78,6 +80,10 @@ F = torch.nn.functional; F.relu(x), F.leaky_relu(x, .2), F.gelu(x, approximate="
 F = torch.nn.functional; F.cross_entropy(x[:2], i, y.abs(), label_smoothing=.1), F.mse_loss(x, -x, reduction="none"), F.nll_loss(x[:2], i, reduction="sum")
 F = torch.nn.functional; F.linear(x, x, w), F.layer_norm(x, (4,)), F.pad(x, (1, 0), value=2), F.one_hot(i), F.normalize(x), F.dropout(x, training=False)
 F = torch.nn.functional; z = x[None, None]; F.conv2d(z, z, padding="same"), F.max_pool2d(z, 2), F.avg_pool2d(z, 2), F.scaled_dot_product_attention(z, z, z, is_causal=True)
+F = torch.nn.functional; z = x[None]; F.avg_pool2d(z, 2, stride=None), F.max_pool2d(z, 2, None, 1), F.softsign(y), F.softmin(y, 0), F.max_pool1d(x, 2, return_indices=True)
+F = torch.nn.functional; F.threshold(y, 0., 1.), F.dropout2d(x[None, None], 0), F.triplet_margin_loss(x, x + 1, -x), F.interpolate(x[None, None], (2, 2), mode="bilinear", antialias=True)
+numpy.sin(y), torch.tensor([1], pin_memory=False), torch.cuda.manual_seed_all(0), torch.finfo(torch.half).resolution, x.hsplit(2), x.hsplit([1])
+copy.deepcopy(torch.Generator().manual_seed(3)).initial_seed(), torch.linalg.cholesky_ex(-torch.eye(2)).info, torch.linalg.qr(x[:0]), torch.linalg.svd(x[:0, :0])
 torch.nn.functional.embedding(i, x.requires_grad_(), -1).sum().backward(); g = x.grad; del x.grad; g, x.grad
 @torch.no_grad()\ndef f():\n try: yield w * (yield w * 2)\n except KeyError: yield w * 4\ng = f(); next(g), w * 2, g.send(3), g.throw(KeyError())
 class F(torch.autograd.Function):\n forward = staticmethod(lambda a: (a * 2, a + 1))\n setup_context = staticmethod(lambda c, i, o: c.mark_non_differentiable(o[1]))\n backward = staticmethod(lambda c, g, h: g * 5)\na, b = F.apply(w); a.sum().backward(); w.grad, b
@@ -173,6 +179,28 @@ s = (w * w).sum(); s.backward(); s.backward()
 torch.autograd.grad(w.sum(), y.requires_grad_())
 class F(torch.autograd.Function):\n forward = staticmethod(lambda c, a: a * 2)\n backward = staticmethod(lambda c, g: {}[0])\nF.apply(w).sum().backward()
 torch.set_num_threads(0)
+torch.set_default_dtype(torch.int32)
+torch.rand(2, generator=3)
+torch.zeros(2, generator=torch.Generator())
+torch.Generator().manual_seed(2 ** 70)
+torch.Generator().set_state(y)
+torch.Generator().set_state(y.byte())
+y.register_hook(print)
+w.register_hook(lambda g: g[:1]); w.sum().backward()
+w.register_hook(lambda g: {}[0]); w.sum().backward()
+w.register_hook(lambda g: 1); w.sum().backward()
+(w * 2).backward(y)
+torch.autograd.backward([w.sum(), y.sum()])
+torch.linalg.svd(y)
+torch.linalg.svd(n)
+torch.linalg.eigh(x)
+x.hsplit(0)
+n.byte().random_(0, 300)
+torch.linalg.qr(x, "some")
+torch.nn.functional.interpolate(x[None])
+torch.nn.functional.dropout(x, 2)
+torch.testing.assert_close(x, x + 1e-3)
+torch.testing.assert_close([x], [x.double()])
 """  # noqa: E501
 
 
@@ -193,6 +221,12 @@ def run(program: str, library: Any) -> Any:
 @pytest.mark.parametrize("program", PROGRAMS.strip().split("\n"))
 def test_a_program_gives_pytorchs_result(program: str) -> None:
     assert_same(run(program, foldspar), run(program, torch))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("program", LONG_PROGRAMS)
+def test_a_longer_program_gives_pytorchs_result(program: Callable[[Any], Any]) -> None:
+    assert_same(program(foldspar), program(torch))
 
 
 @pytest.mark.parametrize("program", FAULTS.strip().split("\n"))

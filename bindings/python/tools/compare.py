@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
+from nests import leaves, mapped
 from torch import Tensor
 from torch.testing._comparison import default_tolerances
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 import foldspar
 
 # Which of several equal elements these report is left open, so an index is checked by what it points at.
 PICKS_AMONG_TIES = re.compile(r"(topk|kthvalue|mode|sort)\.default|(nan)?median\.dim")
+# The signs of these vectors are left open, so they are checked by what they multiply to.
+HAS_VECTORS = "linalg_eigh.default", "linalg_svd.default", "svd.default"
 ERRORS = IndexError, ValueError, TypeError, RuntimeError
 
 
@@ -55,6 +57,14 @@ def described(x: Tensor) -> str:
     return f"{str(x.dtype).removeprefix('torch.')}{list(x.shape)}"
 
 
+def without_signs(name: str, results: list[Any]) -> list[Any]:
+    """The values of a decomposition, the product of its factors, and each one's with its own adjoint."""
+    u, values, v = (results[1], *results) if "eigh" in name else results
+    v, count = v.mH if name.startswith("linalg_svd") else v, values.shape[-1]
+    product = u[..., :count] * values[..., None, :] @ v[..., :count].mH
+    return [values, product, *(x.detach().mH @ x.detach() for x in (u, v))]
+
+
 @dataclass
 class Call:
     op: Any
@@ -73,10 +83,10 @@ class Call:
 
     @property
     def tensors(self) -> list[Tensor]:
-        return [leaf for leaf in tree_leaves((self.args, self.kwargs)) if isinstance(leaf, Tensor)]
+        return [leaf for leaf in leaves((self.args, self.kwargs)) if isinstance(leaf, Tensor)]
 
     def __str__(self) -> str:
-        return f"{self.name}{tree_map_only(Tensor, described, self.arguments)}"
+        return f"{self.name}{mapped(Tensor, described, self.arguments)}"
 
     def has_fixed_values(self) -> bool:
         is_random = torch.Tag.nondeterministic_seeded in self.op.tags
@@ -109,20 +119,20 @@ class Call:
     def in_foldspar(self) -> tuple[Any, Any]:
         """Copies of the arguments, and their outcome."""
         packet, _, overload = self.name.partition(".")
-        arguments = tree_map_only(Tensor, to_foldspar, (self.args, self.kwargs))
+        arguments = mapped(Tensor, to_foldspar, (self.args, self.kwargs))
         op = getattr(getattr(foldspar.ops.aten, packet), overload)
         return arguments, self.outcome(op, arguments, foldspar.Tensor)
 
     def in_pytorch(self) -> tuple[Any, Any]:
-        arguments = tree_map_only(Tensor, isolated, (self.args, self.kwargs))
+        arguments = mapped(Tensor, isolated, (self.args, self.kwargs))
         return arguments, self.outcome(self.op, arguments, Tensor)
 
     def is_as_accurate(self) -> bool:
         """Whether foldspar is within the tolerance of PyTorch's answer in doubles, or within twice
         PyTorch's own distance from that."""
-        wide = tree_map(widened, (self.args, self.kwargs))
+        wide = mapped(object, widened, (self.args, self.kwargs))
         exact = self.outcome(self.op, wide, Tensor)
-        got = tree_map_only(foldspar.Tensor, to_torch, self.in_foldspar()[1])
+        got = mapped(foldspar.Tensor, to_torch, self.in_foldspar()[1])
         if isinstance(exact, Exception):
             return False
         for ours, theirs, true in zip(got, self.in_pytorch()[1], exact, strict=True):
@@ -139,13 +149,15 @@ class Call:
         """The results and then the arguments that may have been written, or the exception."""
         # A clone is no leaf, so it can be written to.
         if self.op._schema.is_mutable:
-            arguments = tree_map_only(tensor_type, lambda x: x.clone() if x.requires_grad else x, arguments)
+            arguments = mapped(tensor_type, lambda x: x.clone() if x.requires_grad else x, arguments)
         try:
-            results = tree_leaves(op(*arguments[0], **arguments[1]))
+            results = leaves(op(*arguments[0], **arguments[1]))
         except Exception as error:
             return error
+        if self.name in HAS_VECTORS:
+            return without_signs(self.name, results)
         may_write = self.op._schema.is_mutable or "norm" in self.name
-        return results + [x for x in tree_leaves(arguments) if may_write and isinstance(x, tensor_type)]
+        return results + [x for x in leaves(arguments) if may_write and isinstance(x, tensor_type)]
 
     def picked(self, indices: Tensor) -> Tensor:
         source, dim = self.args[0].detach(), self.arguments.get("dim", -1)
@@ -155,9 +167,7 @@ class Call:
     def differ(self, got: list[Any], want: list[Any], values: bool = True) -> str | None:
         if len(got) != len(want):
             return f"{len(got)} results for {len(want)}"
-        for at, (ours, theirs) in enumerate(
-            zip(tree_map_only(foldspar.Tensor, to_torch, got), want, strict=True)
-        ):
+        for at, (ours, theirs) in enumerate(zip(mapped(foldspar.Tensor, to_torch, got), want, strict=True)):
             if not (isinstance(ours, Tensor) and isinstance(theirs, Tensor)):
                 if type(ours) is not type(theirs) or (values and repr(ours) != repr(theirs)):
                     return f"result {at} is {ours!r}, not {theirs!r}"
@@ -174,9 +184,7 @@ class Call:
     def gradients_differ(self, got: list[Any], want: list[Any], ours: Any, theirs: Any) -> str | None:
         pairs = [(a, b) for a, b in zip(got, want, strict=True) if getattr(b, "requires_grad", False)]
         seeds = [torch.randn_like(b) for _, b in pairs]
-        inputs = [
-            [x for x in tree_leaves(side) if getattr(x, "requires_grad", False)] for side in (ours, theirs)
-        ]
+        inputs = [[x for x in leaves(side) if getattr(x, "requires_grad", False)] for side in (ours, theirs)]
         try:
             wanted = torch.autograd.grad([b for _, b in pairs], inputs[1], seeds, materialize_grads=True)
         except RuntimeError:

@@ -109,13 +109,6 @@ DIFFERENCES = [
         "refused.*starts before",
     ),
     Difference(
-        "Matrix norms that need singular values are refused.",
-        "linalg_(matrix_)?norm",
-        "refused.*(nuc|order -?2)",
-    ),
-    Difference("The norm of an empty matrix is refused.", "linalg_(matrix_)?norm", "refused.*is empty"),
-    Difference("Negative powers are refused.", "(linalg_)?matrix_power", "refused.*got -"),
-    Difference(
         "A complex tensor as the value is cast, not refused.", "masked_fill", ACCEPTED, of(torch.complex64)
     ),
 ]

@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from foldspar import Tensor, _functions, _methods, _native
+from foldspar import Tensor, _functions, _methods, _native, _types
 
 ROOT = Path(__file__).resolve().parent.parent
 SCHEMAS = ROOT.parent.parent / "crates/foldspar/src/aten/schemas.txt"
@@ -29,7 +29,7 @@ from builtins import bool as _bool, complex as _complex, float as _float, int as
 from collections.abc import Sequence as _Sequence
 from typing import Any as _Any, overload as _overload
 
-from . import _types
+from . import _random, _types
 from ._native import Tensor as _Tensor
 
 """
@@ -42,6 +42,7 @@ HINTS = {
     "str": "str",
     "ScalarType": "_types.dtype",
     "Device": "_types.Place",
+    "Generator": "_random.Generator",
     "Layout": "_types.layout",
     "MemoryFormat": "_types.memory_format",
 }
@@ -103,7 +104,10 @@ def overloads() -> list[Overload]:
         takes_tensor = any(str(argument.type) == "Tensor" for argument in schema.arguments)
         if is_in_table and (is_dispatched or takes_tensor):
             found.append(Overload(name, overload, parameters(schema), schema.returns))
-    return sorted(found, key=lambda it: (it.name, it.overload != "default", it.overload))
+    # A call tries them in this order, and a lone integer would pass for an array of one.
+    return sorted(
+        found, key=lambda it: (it.name, it.overload != "default", it.overload == "array", it.overload)
+    )
 
 
 def hint(written: str) -> str:
@@ -131,6 +135,8 @@ def signatures(it: Overload, is_method: bool) -> Iterator[str]:
         name = "input" if name == "self" else name + "_" * keyword.iskeyword(name)
         hinted.append(f"{name}: {hint(written)}{' = ...' if default else ''}" if rest else "*")
     extras = ["requires_grad: _bool = ..."] if any("pin_memory" in parameter for parameter in own) else []
+    is_unseeded = it.name.startswith("rand") and not any("Generator" in parameter for parameter in own)
+    extras += ["generator: _random.Generator | None = ..."] * is_unseeded
     extras += [] if is_method else ["out: _Any = ..."]
     hinted += ["*"] * (bool(extras) and "*" not in hinted) + extras
     positional = own.index("*") if "*" in own else len(own)
@@ -155,6 +161,7 @@ def function_stubs(found: list[Overload]) -> Iterator[str]:
     for namespace in NAMESPACES:
         members = [it for it in functions if it.name.startswith(f"{namespace}_")]
         yield f"class {namespace}:"
+        yield from ["    LinAlgError = _types.LinAlgError"] * (namespace == "linalg")
         yield from (f"    {line}" for line in definitions(members, False, f"{namespace}_"))
 
 
@@ -162,7 +169,7 @@ def method_stubs(found: list[Overload]) -> Iterator[str]:
     written = {name: member for name, member in vars(Tensor).items() if name not in _methods.OPERATORS}
     yield from definitions([it for it in found if it.is_method and it.name not in written], True)
     for name, member in sorted(written.items()):
-        if name in _methods.CASTS:
+        if name in _types.CASTS:
             yield f"def {name}(self) -> _Tensor: ..."
         elif name in _methods.SHARED_WITH_FUNCTIONS:
             yield f"{name} = _functions.{name}"
@@ -177,7 +184,7 @@ def files() -> dict[Path, str]:
         SCHEMAS: "".join(f"{it.line()}\n" for it in found),
         package / "_operators.pyi": HEADER + "".join(f"{line}\n" for line in function_stubs(found)),
         package / "_tensor_methods.pyi": HEADER.replace(
-            "import _types", "import _functions, _methods, _types"
+            "import _random", "import _functions, _methods, _random"
         )
         + "".join(f"{line}\n" for line in methods),
     }

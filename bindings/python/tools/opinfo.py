@@ -7,22 +7,25 @@ names as arguments it runs only those OpInfos, and prints what differs.
 from __future__ import annotations
 
 import contextlib
+import functools
 import random
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy
 import torch
 from compare import Call, Tolerance, isolated
 from differences import DIFFERENCES
+from nests import leaves, mapped
 from torch.testing._internal.common_device_type import precisionOverride, toleranceOverride
 from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal.common_utils import SEED
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 import foldspar
 
@@ -34,6 +37,7 @@ MAX_RANK = 64
 KNOWN_DTYPES = {*DTYPES, torch.complex128, torch.int8, torch.int16}
 
 
+@functools.cache
 def is_in_table(op: Any) -> bool:
     packet, _, overload = op.__name__.partition(".")
     return op.namespace == "aten" and hasattr(getattr(foldspar.ops.aten, packet, None), overload)
@@ -57,9 +61,9 @@ class Capture(TorchDispatchMode):
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if is_in_table(op) and all(map(is_plain, tree_leaves((args, kwargs)))):
+        if is_in_table(op) and all(map(is_plain, leaves((args, kwargs)))):
             with torch.inference_mode(False):
-                self.calls.append((op, *tree_map_only(torch.Tensor, isolated, (args, kwargs))))
+                self.calls.append((op, *mapped(torch.Tensor, isolated, (args, kwargs))))
         else:
             with self:
                 if (result := op.decompose(*args, **kwargs)) is not NotImplemented:
@@ -83,24 +87,36 @@ def tolerance(info: Any, dtype: torch.dtype) -> Tolerance:
 def samples(info: Any, dtype: torch.dtype | None) -> list[Any]:
     """Those of `dtype`, or for None those that are meant to fail. Doubles are differentiated."""
     if dtype is None:
-        errors = info.error_inputs("cpu") if info.error_inputs_func else []
+        errors = seeded(lambda: info.error_inputs_func(info, "cpu")) if info.error_inputs_func else []
         return [error.sample_input for error in errors]
-    return list(
-        info.sample_inputs("cpu", dtype, requires_grad=info.supports_autograd and dtype == torch.float64)
-    )
+    requires_grad = info.supports_autograd and dtype == torch.float64
+    return seeded(lambda: info.sample_inputs_func(info, "cpu", dtype, requires_grad))
+
+
+def seeded(make: Callable[[], Iterable[Any]]) -> list[Any]:
+    """Seeds before each item, as `sample_inputs` does. That also walks the stack, three times per sample."""
+
+    def seed() -> None:
+        for seed_with in torch.default_generator.manual_seed, random.seed, numpy.random.seed:
+            seed_with(SEED)
+
+    seed()
+    items = []
+    for item in make():
+        items.append(item)
+        seed()
+    return items
 
 
 def calls(info: Any, dtype: torch.dtype | None, limit: int | None, seed: int) -> Iterator[Call]:
-    torch.manual_seed(0)
-    chosen = samples(info, dtype)
+    chosen, allowed = samples(info, dtype), tolerance(info, dtype or torch.float32)
     if limit is not None and len(chosen) > limit:
         chosen = random.Random(f"{seed} {info.name}").sample(chosen, limit)
     for sample in chosen:
         for variant in filter(None, [info.op, info.inplace_variant]):
             with contextlib.suppress(Exception), torch.inference_mode(), Capture() as capture:
                 variant(sample.input, *sample.args, **sample.kwargs)
-            for op, args, kwargs in capture.calls:
-                yield Call(op, args, kwargs, tolerance(info, dtype or torch.float32))
+            yield from (Call(op, args, kwargs, allowed) for op, args, kwargs in capture.calls)
 
 
 @dataclass

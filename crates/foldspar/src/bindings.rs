@@ -16,6 +16,7 @@ pub use crate::cuda::lending::{
     allocate as cuda_allocate, free as cuda_free, record_stream as cuda_record_stream,
 };
 pub use crate::cuda::stream::{enter as enter_stream, leave as leave_stream};
+pub use crate::defaults::with_defaults;
 pub use crate::dlpack::foreign::Foreign;
 pub use crate::fold::scheduler::Graph as Scheduler;
 pub use crate::fold::values::gather_rows;
@@ -24,7 +25,7 @@ use crate::io::elements::{self, Encoding};
 pub use crate::pt2::fragment::Fragment;
 pub use crate::pt2::serving::{accepts, has_fixed_work, keeps_rows, rehearse, stored_inputs};
 use crate::scope::with_setting;
-use crate::{DType, Error, Result, Scalar, Shape, Tensor};
+use crate::{DType, Error, Result, RngState, Scalar, Shape, Tensor};
 
 thread_local! {
     static IS_INTERRUPTED: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
@@ -41,6 +42,17 @@ pub(crate) fn check_interrupt(name: &str) -> Result<()> {
         Some(is_interrupted) if is_interrupted() => Err(Error::io(name, "interrupted")),
         _ => Ok(()),
     }
+}
+
+/// The seed of this thread's generator, and how far it has come.
+pub fn rng_position() -> [u64; 2] {
+    let RngState { seed, stream } = crate::rng_state();
+    [seed, stream]
+}
+
+/// Puts this thread's generator at a position that [`rng_position`] could give.
+pub fn set_rng_position([seed, stream]: [u64; 2]) {
+    crate::set_rng_state(RngState { seed, stream });
 }
 
 /// Whether a write to `tensor` must copy it first, whoever else uses it.

@@ -31,6 +31,7 @@ pub mod comm;
 mod compile;
 pub mod cuda;
 pub mod data;
+mod defaults;
 mod device;
 mod dispatch;
 pub mod dlpack;

@@ -21,22 +21,24 @@ from . import fold as fold
 from . import memory as memory
 from . import nn as nn
 from . import ops as ops
+from . import testing as testing
 from ._adopt import adopt as adopt
 from ._adopt import move as move
 from ._creation import *  # noqa: F403
 from ._devices import *  # noqa: F403
 from ._exchange import convert as convert
 from ._exchange import from_dlpack as from_dlpack
+from ._files import *  # noqa: F403
 from ._functions import *  # noqa: F403
 from ._model import Model as Model
-from ._model import load as load
 from ._native import Tensor as Tensor
+from ._native import is_grad_enabled as is_grad_enabled
 from ._operators import *  # noqa: F403
+from ._random import *  # noqa: F403
 from ._settings import *  # noqa: F403
 from ._types import *  # noqa: F403
 from .autograd import enable_grad as enable_grad
 from .autograd import inference_mode as inference_mode
-from .autograd import is_grad_enabled as is_grad_enabled
 from .autograd import no_grad as no_grad
 from .autograd import set_grad_enabled as set_grad_enabled
 

@@ -6,18 +6,14 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from . import _creation, _exchange, _functions, _native, _types, autograd
+from . import _creation, _exchange, _functions, _native, _types
 from ._native import Tensor
+from .autograd import _engine
 from .ops import aten
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-CASTS = {
-    name: getattr(_types, name)
-    for name in "bool short int long half bfloat16 float double cfloat cdouble".split()
-}
-CASTS |= {"byte": _types.uint8, "char": _types.int8}
-SHARED_WITH_FUNCTIONS = "is_complex is_floating_point nonzero norm unique unique_consecutive".split()
+SHARED_WITH_FUNCTIONS = "is_complex is_floating_point nonzero norm stft unique unique_consecutive".split()
 # The methods that are operators of the table.
 OPERATORS: set[str] = set()
 
@@ -37,100 +33,131 @@ def attribute(function: F) -> F:
 
 @attribute
 def device(self: Tensor) -> _types.device:
+    """Where the elements are."""
     return _device_named(self._device_name())
 
 
 @attribute
 def layout(self: Tensor) -> _types.layout:
+    """Always `strided`."""
     return _types.strided
 
 
 @attribute
 def is_cuda(self: Tensor) -> bool:
+    """Whether it is on a "cuda" device."""
     return self.device.type == "cuda"
 
 
 @attribute
 def is_gpu(self: Tensor) -> bool:
+    """Whether it is on a "gpu" device."""
     return self.device.type == "gpu"
 
 
 @attribute
 def is_cpu(self: Tensor) -> bool:
+    """Whether it is on the CPU."""
     return self.device.type == "cpu"
 
 
 @attribute
 def is_sparse(self: Tensor) -> bool:
+    """Always false."""
     return False
 
 
 @attribute
 def itemsize(self: Tensor) -> int:
+    """The bytes of one element."""
     return self.dtype.itemsize
 
 
 @attribute
 def nbytes(self: Tensor) -> int:
+    """The bytes of all elements."""
     return self.numel() * self.dtype.itemsize
 
 
 @attribute
 def T(self: Tensor) -> Tensor:
+    """A view with the dimensions reversed."""
     return aten.numpy_T.default(self)
 
 
 @attribute
 def H(self: Tensor) -> Tensor:
+    """A view of this matrix, transposed and conjugated."""
     return self.t().conj()
 
 
 @attribute
 def mT(self: Tensor) -> Tensor:
+    """A view with the last two dimensions swapped."""
     return aten.mT.default(self)
 
 
 @attribute
 def mH(self: Tensor) -> Tensor:
+    """`mT`, conjugated."""
     return aten.mH.default(self)
 
 
 @attribute
 def real(self: Tensor) -> Tensor:
+    """A view of the real parts."""
     return aten.real.default(self)
 
 
 @attribute
 def imag(self: Tensor) -> Tensor:
+    """A view of the imaginary parts."""
     return aten.imag.default(self)
 
 
 @attribute
 def is_leaf(self: Tensor) -> bool:
+    """Whether it is not the result of a recorded operation."""
     return self._grad_fn_name() is None
 
 
 @attribute
-def grad_fn(self: Tensor) -> autograd.Node | None:
+def grad_fn(self: Tensor) -> _engine.Node | None:
+    """The operation that made it, unless it is a leaf."""
     name = self._grad_fn_name()
-    return None if name is None else autograd.node(name)
+    return None if name is None else _engine.node(name)
+
+
+@attribute
+def retains_grad(self: Tensor) -> bool:
+    """Whether it collects a `grad`, though it is no leaf."""
+    return _engine.retains_grad(self)
+
+
+@method
+def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> _native.RemovableHandle:
+    """Calls `hook` with the gradient in each backward pass. It may return one to take its place."""
+    return _engine.register_hook(self, hook)
 
 
 @method
 def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
-    autograd.require_grad(self, requires_grad)
+    """Sets whether operations on it are recorded."""
+    _engine.require_grad(self, requires_grad)
     return self
 
 
 @method
 def detach_(self: Tensor) -> Tensor:
+    """Cuts it from its history."""
     self._record(False)
     return self
 
 
 @method
 def retain_grad(self: Tensor) -> None:
-    autograd.retain_grad(self)
+    """Makes backward passes fill its `grad`, though it is no leaf."""
+    _engine.retain_grad(self)
 
 
 @method
@@ -141,31 +168,37 @@ def backward(
     create_graph: bool = False,
     inputs: Tensor | Sequence[Tensor] | None = None,
 ) -> None:
-    autograd.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+    """Adds its gradient to the `grad` of each leaf, or of each of `inputs`."""
+    _engine.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
 
 
 @method
 def ndimension(self: Tensor) -> int:
+    """The same as `dim`."""
     return self.dim()
 
 
 @method
 def nelement(self: Tensor) -> int:
+    """The same as `numel`."""
     return self.numel()
 
 
 @method
 def element_size(self: Tensor) -> int:
+    """The bytes of one element."""
     return self.dtype.itemsize
 
 
 @method
 def storage_offset(self: Tensor) -> int:
+    """How many elements of its base lie before its first."""
     return aten.sym_storage_offset.default(self)
 
 
 @method
 def to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """It with another dtype, device or memory format, or those of another tensor. It may be itself."""
     if args and _types.is_place(args[0]):
         kwargs |= dict(zip(("device", "dtype", "non_blocking", "copy"), args, strict=False))
         args = ()
@@ -174,30 +207,33 @@ def to(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 
 @method
 def type(self: Tensor, dtype: _types.dtype | _creation.TensorType | None = None) -> Any:
+    """It as `dtype`, or without one a name such as "torch.FloatTensor"."""
     if dtype is None:
-        cast = next(name for name, known in CASTS.items() if known is self.dtype)
-        name = {"bfloat16": "BFloat16", "cfloat": "ComplexFloat", "cdouble": "ComplexDouble"}.get(cast)
-        return f"torch.{'' if self.is_cpu else self.device.type + '.'}{name or cast.title()}Tensor"
+        return f"torch.{'' if self.is_cpu else self.device.type + '.'}{_creation.type_stem(self.dtype)}Tensor"
     return _to(self, "cpu", dtype.dtype) if isinstance(dtype, _creation.TensorType) else _to(self, dtype)
 
 
 @method
 def is_signed(self: Tensor) -> bool:
+    """Whether its dtype has negative numbers."""
     return self.dtype.is_signed
 
 
 @method
 def get_device(self: Tensor) -> int:
+    """The number of its device, or -1 on the CPU."""
     return -1 if self.device.index is None else self.device.index
 
 
 @method
 def cpu(self: Tensor, memory_format: _types.memory_format = _types.preserve_format) -> Tensor:
+    """It on the CPU."""
     return _to(self, device="cpu", memory_format=memory_format)
 
 
 @method
 def cuda(self: Tensor, device: _types.Place | int | None = None, non_blocking: bool = False) -> Tensor:
+    """It on a "cuda" device."""
     place = device if _types.is_place(device) else f"cuda:{device or 0}"
     return _to(self, device=place, non_blocking=non_blocking)
 
@@ -211,7 +247,14 @@ def share_memory_(self: Tensor) -> Tensor:
 
 
 @method
+def new(self: Tensor, *args: Any) -> Tensor:
+    """A tensor of this dtype and device, from data or sizes."""
+    return _creation.TensorType(self.dtype)(*args).to(self.device)
+
+
+@method
 def new_tensor(self: Tensor, data: Any, *, dtype: _types.dtype | None = None, **options: Any) -> Tensor:
+    """A copy of `data`, by default with this dtype and device."""
     options.setdefault("device", self.device)
     return _creation.tensor(data, dtype=dtype or self.dtype, **options)
 
@@ -231,6 +274,11 @@ def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
     import numpy
 
     return numpy.array(self.numpy(), dtype=dtype, copy=copy)
+
+
+@method
+def __array_wrap__(self: Tensor, array: Any, context: object = None, return_scalar: bool = False) -> Tensor:
+    return _creation.from_numpy(array)
 
 
 @method
@@ -288,9 +336,8 @@ def __copy__(self: Tensor) -> Tensor:
 
 @method
 def __reduce__(self: Tensor) -> tuple[Any, ...]:
-    content = self.detach().cpu().resolve_conj().contiguous().view(-1).view(_types.uint8).clone()
     form = self.dtype, tuple(self.shape), str(self.device)
-    return restore, (bytes(memoryview(content)), *form, self.requires_grad, self.grad)
+    return restore, (bytes(_creation.element_bytes(self)), *form, self.requires_grad, self.grad)
 
 
 def restore(
@@ -301,23 +348,33 @@ def restore(
     requires_grad: bool,
     grad: Tensor | None,
 ) -> Tensor:
-    octets = aten.zeros.default([len(content)], dtype=_types.uint8)
-    memoryview(octets)[:] = content
-    tensor = octets.view(dtype).view(shape).to(device, copy=True).requires_grad_(requires_grad)
+    tensor = _creation.from_bytes(content, dtype, shape, device).requires_grad_(requires_grad)
     tensor.grad = grad
     return tensor
 
 
 def _cast(dtype: _types.dtype) -> Callable[..., Tensor]:
-    return lambda self, *, memory_format=None: _to(self, dtype, memory_format=memory_format)
+    def cast(self: Tensor, *, memory_format: _types.memory_format | None = None) -> Tensor:
+        if memory_format is not None:
+            return _to(self, dtype, memory_format=memory_format)
+        return self if self.dtype is dtype else _to(self, dtype)
+
+    cast.__doc__ = f"This tensor as {dtype}."
+    return cast
+
+
+def _forget_grad(self: Tensor) -> None:
+    _engine.set_grad(self, None)
 
 
 def _install() -> None:
-    members = {name: _cast(dtype) for name, dtype in CASTS.items()}
+    members = {name: _cast(dtype) for name, dtype in _types.CASTS.items()}
     members |= {name: getattr(_functions, name) for name in SHARED_WITH_FUNCTIONS}
     # NumPy then leaves `array + tensor` to the tensor.
     extras = {
-        "grad": property(autograd.get_grad, autograd.set_grad, lambda x: autograd.set_grad(x, None)),
+        "grad": property(
+            _engine.get_grad, _engine.set_grad, _forget_grad, "What backward passes have added up."
+        ),
         "__array_priority__": 1000,
     }
     for name, member in (members | extras).items():

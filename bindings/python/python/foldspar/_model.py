@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from . import _native, _types
 from ._creation import tensor
-from ._devices import find_device
 from ._exchange import convert, framework_of, from_dlpack
 from ._native import Tensor
 
@@ -30,7 +28,7 @@ def _input(value: Any) -> Tensor:
     if isinstance(value, Tensor):
         return value
     if not _is_tensor(value):
-        return tensor(value)
+        return tensor(value, device="cpu")
     return from_dlpack(value.detach().resolve_conj() if framework_of(value) == "torch" else value)
 
 
@@ -67,20 +65,3 @@ class Model:
 
     def __repr__(self) -> str:
         return self._native.summary()
-
-
-def load(
-    path: str | os.PathLike[str],
-    *,
-    device: _types.Place = "cpu",
-    program: str | None = None,
-    mmap: bool = True,
-) -> Model:
-    """Opens a `.pt2` file, without PyTorch. `program` chooses in a package of several.
-
-    The weights are mapped. If the file may be overwritten while the model lives, turn `mmap` off.
-    """
-    place = find_device(device)
-    # Raises Python's own error for a file that cannot be read.
-    with open(os.fspath(path), "rb"):
-        return Model(_native.Model(os.fspath(path), program, mmap, place), place)

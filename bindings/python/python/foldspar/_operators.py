@@ -1,12 +1,16 @@
 """The functions that are operators of the ATen table. Their stubs are generated."""
 
-from types import SimpleNamespace
+import sys
+from types import ModuleType
 
-from . import _functions
+from . import _functions, _types
 from ._native import function as _function
 from ._native import operator_names
 
-_NAMESPACES = {name: SimpleNamespace() for name in ("fft", "linalg", "special")}
+_TOPICS = {"fft": "Fourier transforms.", "linalg": "Linear algebra.", "special": "Special functions."}
+_NAMESPACES = {name: ModuleType(f"foldspar.{name}", topic) for name, topic in _TOPICS.items()}
+sys.modules.update({module.__name__: module for module in _NAMESPACES.values()})
+_NAMESPACES["linalg"].LinAlgError = _types.LinAlgError
 
 __all__ = list(_NAMESPACES)
 globals().update(_NAMESPACES)

@@ -4,12 +4,14 @@ from operator import index
 from typing import Any, Literal
 
 from . import _native, _types
-from ._native import get_num_threads
+from ._native import get_default_dtype, get_num_threads, set_default_dtype
 
 __all__ = [
+    "get_default_device",
     "get_default_dtype",
     "get_num_threads",
-    "manual_seed",
+    "set_default_device",
+    "set_default_dtype",
     "set_num_threads",
     "set_printoptions",
 ]
@@ -23,8 +25,14 @@ _PROFILES = {
 _printing: dict[str, Any] = dict(_DEFAULT)
 
 
-def get_default_dtype() -> _types.dtype:
-    return _types.float32
+def get_default_device() -> _types.device:
+    """Where `tensor`, `zeros`, `rand` and the like put a tensor if they are not told."""
+    return _types.device(_native.default_device_name())
+
+
+def set_default_device(device: _types.Place | None) -> None:
+    """Sets what `get_default_device` gives. None is the CPU."""
+    _native.set_default_device("cpu" if device is None else device)
 
 
 def set_num_threads(threads: int) -> None:
@@ -32,11 +40,6 @@ def set_num_threads(threads: int) -> None:
     if index(threads) < 1:
         raise RuntimeError(f"set_num_threads: got {threads}; it must be 1 or more")
     _native.set_num_threads(threads)
-
-
-def manual_seed(seed: int) -> None:
-    """Seeds foldspar's generator, whose numbers are not PyTorch's."""
-    _native.manual_seed(int(seed) % 2**64)
 
 
 def set_printoptions(

@@ -8,6 +8,8 @@ import functools
 import math
 from typing import Any, NoReturn
 
+from . import _native
+
 # fmt: off
 __all__ = [
     "OutOfMemoryError", "Size", "device", "dtype", "finfo", "iinfo", "layout", "memory_format",
@@ -20,6 +22,10 @@ __all__ = [
 
 class OutOfMemoryError(RuntimeError, MemoryError):
     """Memory could not be allocated, or would pass the limit."""
+
+
+class LinAlgError(RuntimeError):
+    """A matrix is singular, not positive definite, or otherwise unfit."""
 
 
 # Where PyTorch raises several exceptions for faults of one kind, foldspar's is each of them.
@@ -51,6 +57,7 @@ class Size(tuple[builtins.int, ...]):
     __slots__ = ()
 
     def numel(self) -> builtins.int:
+        """The product of the sizes."""
         return math.prod(self)
 
     def __getitem__(self, index: Any) -> Any:
@@ -67,6 +74,10 @@ class Size(tuple[builtins.int, ...]):
 class _Constant:
     def __init__(self, name: str) -> None:
         self._name = name
+
+    def __setstate__(self, state: object) -> None:
+        # A file that names a dtype must not change it.
+        raise TypeError(f"{self} cannot be changed")
 
     def __repr__(self) -> str:
         return f"torch.{self._name}"
@@ -144,6 +155,10 @@ float64 = double = dtype("float64", 8)
 complex64 = cfloat = dtype("complex64", 8)
 complex128 = cdouble = dtype("complex128", 16)
 
+# By the name of the method that converts to each.
+CASTS = {"bool": bool, "byte": uint8, "char": int8, "short": short, "int": int, "long": long, "half": half}
+CASTS |= {"bfloat16": bfloat16, "float": float, "double": double, "cfloat": cfloat, "cdouble": cdouble}
+
 strided = layout("strided")
 contiguous_format = memory_format("contiguous_format")
 channels_last = memory_format("channels_last")
@@ -158,11 +173,13 @@ def _refuse(name: str, got: object, wanted: str) -> NoReturn:
 class finfo:
     """The limits of a floating-point type."""
 
-    def __init__(self, type: dtype = float32) -> None:
+    def __init__(self, type: dtype | None = None) -> None:
+        type = type or _native.get_default_dtype()
         real = {complex64: float32, complex128: float64}.get(type, type)
         fractions = {float16: 10, bfloat16: 7, float32: 23, float64: 52}
         fraction = fractions.get(real) or _refuse("finfo", type, "a floating-point")
         self.bits = 8 * real.itemsize
+        self.resolution = 10.0 ** -math.floor(fraction * math.log10(2))
         exponent = 2 ** (self.bits - fraction - 2) - 1
         self.eps = math.ldexp(1, -fraction)
         self.max = math.ldexp(2 - self.eps, exponent)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from . import _native, _types, memory
+from . import _native, _random, _types, memory
 from ._native import Event, RawStream
 
 __all__ = [
@@ -21,6 +21,8 @@ __all__ = [
     "get_device_name",
     "install_pytorch_allocator",
     "is_available",
+    "manual_seed",
+    "manual_seed_all",
     "max_memory_allocated",
     "max_memory_reserved",
     "memory_allocated",
@@ -53,12 +55,22 @@ def is_available() -> bool:
 
 
 def device_count() -> int:
+    """How many NVIDIA GPUs the machine has."""
     return _native.cuda_device_count()
 
 
 def get_device_name(device: Which = None) -> str:
     """The name of the product."""
     return _native.cuda_device_name(_index(device)) or _native.find_device(f"cuda:{_index(device)}")
+
+
+def manual_seed(seed: int) -> None:
+    """Seeds the default generator, which serves every device, if the machine has an NVIDIA GPU."""
+    if is_available():
+        _random.manual_seed(seed)
+
+
+manual_seed_all = manual_seed
 
 
 def memory_allocated(device: Which = None) -> int:

@@ -15,6 +15,7 @@ class Packet:
         self._operator = Operator(name)
 
     def overloads(self) -> list[str]:
+        """The names of the overloads."""
         return self._operator.overloads()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

@@ -11,8 +11,9 @@ use pyo3::prelude::*;
 
 use super::{Tensor, aten, handle};
 use crate::arguments::operand;
+use crate::defaults;
 use crate::operator::class_name;
-use crate::run::compute;
+use crate::run::compute_unless;
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -21,7 +22,8 @@ fn call(py: Python<'_>, operator: &Operator, args: &[(&str, Value)]) -> PyResult
         let name = error.op().split('.').nth(1).unwrap_or_default().to_owned();
         error.within(&name)
     };
-    compute(py, || handle(operator.call(args)).map_err(short)).map(Tensor::from)
+    let work = || handle(defaults::applied(|| operator.call(args))).map_err(short);
+    compute_unless(operator.is_brief(args), py, work).map(Tensor::from)
 }
 
 impl Tensor {

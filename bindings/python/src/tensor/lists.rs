@@ -9,7 +9,7 @@ use pyo3::types::{PyBool, PyBytes, PyComplex, PyFloat, PyInt, PyList, PySequence
 use super::Tensor;
 use crate::operator::class_name;
 use crate::run::{compute, exception};
-use crate::types;
+use crate::{defaults, types};
 
 #[derive(Default)]
 struct Reader {
@@ -27,10 +27,12 @@ impl Reader {
         let (number, own) = match types::number(object)? {
             Some(Value::Bool(flag)) => (flag.into(), DType::Bool),
             Some(Value::Int(int)) => (int.into(), DType::I64),
-            Some(Value::Float(real)) if object.is_exact_instance_of::<PyFloat>() => (real.into(), DType::F32),
+            Some(Value::Float(real)) if object.is_exact_instance_of::<PyFloat>() => {
+                (real.into(), defaults::float())
+            }
             // NumPy's float64 is a subclass of `float`.
             Some(Value::Float(real)) => (real.into(), DType::F64),
-            Some(Value::Complex(complex)) => (complex.into(), DType::C64),
+            Some(Value::Complex(complex)) => (complex.into(), defaults::float().promote(DType::C64)),
             _ => return self.visit_many(object, depth, dtype),
         };
         if *self.rank.get_or_insert(self.shape.len()) != depth {
@@ -98,7 +100,7 @@ fn ragged(depth: usize, got: &str, wanted: &str) -> PyErr {
 pub fn read(data: &Bound<'_, PyAny>, dtype: Option<DType>) -> PyResult<foldspar::Tensor> {
     let mut reader = Reader::default();
     reader.visit(data, 0, None)?;
-    let found = reader.dtype.unwrap_or(DType::F32);
+    let found = reader.dtype.unwrap_or_else(defaults::float);
     let dtype = dtype.unwrap_or(found);
     if found.is_complex() && !dtype.is_complex() {
         return Err(PyTypeError::new_err(format!("tensor: got complex numbers, which {dtype} cannot hold")));

@@ -15,7 +15,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::run::{compute, exception};
-use crate::types;
+use crate::{defaults, types};
 
 /// An operator of the table, found at its first use.
 macro_rules! aten {
@@ -92,25 +92,29 @@ impl Tensor {
     #[new]
     #[pyo3(signature = (*args))]
     fn new<'py>(args: &Bound<'py, PyTuple>) -> PyResult<Tensor> {
-        let made = args.py().import("foldspar._creation")?.call_method1("FloatTensor", args)?;
+        let made = args.py().import("foldspar._creation")?.call_method1("untyped", args)?;
         Ok(made.cast::<Tensor>()?.get().handle.clone().into())
     }
 
+    /// The size of each dimension.
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         types::size_object(py, self.now()?.shape())
     }
 
+    /// The number of dimensions.
     #[getter]
     fn ndim(&self) -> PyResult<usize> {
         self.dim()
     }
 
+    /// The type of the elements.
     #[getter]
     fn dtype(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
         types::dtype_object(py, self.now()?.dtype())
     }
 
+    /// Whether operations on it are recorded.
     #[getter]
     fn requires_grad(&self) -> PyResult<bool> {
         Ok(self.now()?.requires_grad())
@@ -137,20 +141,24 @@ impl Tensor {
         self.handle.set_data(&source.handle).map_err(exception)
     }
 
+    /// The number of dimensions.
     fn dim(&self) -> PyResult<usize> {
         Ok(self.now()?.dim())
     }
 
+    /// The number of elements.
     fn numel(&self) -> PyResult<usize> {
         Ok(self.now()?.numel())
     }
 
+    /// The shape, or the size of `dim`.
     #[pyo3(signature = (dim = None))]
     fn size<'py>(&self, py: Python<'py>, dim: Option<isize>) -> PyResult<Bound<'py, PyAny>> {
         let Some(dim) = dim else { return self.shape(py) };
         Ok(self.now()?.size(dim).map_err(exception)?.into_pyobject(py)?.into_any())
     }
 
+    /// How many elements apart neighbours lie along each dimension, or along `dim`.
     #[pyo3(signature = (dim = None))]
     fn stride<'py>(&self, py: Python<'py>, dim: Option<isize>) -> PyResult<Bound<'py, PyAny>> {
         let tensor = self.now()?;
@@ -160,6 +168,7 @@ impl Tensor {
         strides.get_item(dim)
     }
 
+    /// Whether the elements lie without gaps in row-major order, or in that of `memory_format`.
     #[pyo3(signature = (memory_format = None))]
     fn is_contiguous(&self, memory_format: Option<&Bound<'_, PyAny>>) -> PyResult<bool> {
         let Some(object) = memory_format else { return Ok(self.now()?.is_contiguous()) };
@@ -171,6 +180,7 @@ impl Tensor {
         }
     }
 
+    /// Whether it is a view that conjugates its memory.
     fn is_conj(&self) -> PyResult<bool> {
         Ok(self.now()?.is_conj())
     }
@@ -228,6 +238,6 @@ impl Tensor {
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
-        compute(py, || Ok(self.handle.get()?.to_string()))
+        compute(py, || defaults::applied(|| Ok(self.handle.get()?.to_string())))
     }
 }

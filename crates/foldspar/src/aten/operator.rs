@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 use foldspar_core::Kind;
 use rustc_hash::FxHashMap;
 
+use super::args::is_same;
 use super::table::{self, Row};
 use super::value::Output;
 use super::{Args, FromValue, Handle, Value};
@@ -36,6 +37,7 @@ const IRREGULAR: &[(&str, &str)] = &[
 pub struct Operator {
     name: Arc<str>,
     form: Form,
+    is_bounded: bool,
 }
 
 #[derive(Clone)]
@@ -54,7 +56,8 @@ enum Form {
 pub fn lookup(name: &str) -> Option<Operator> {
     let registered = REGISTERED.read().unwrap_or_else(PoisonError::into_inner).get(name).cloned();
     let form = registered.map(Form::Registered).or_else(|| built_in(name))?;
-    Some(Operator { name: name.into(), form })
+    let is_bounded = matches!(form, Form::Plain(row) if row.is_bounded());
+    Some(Operator { name: name.into(), form, is_bounded })
 }
 
 fn built_in(name: &str) -> Option<Form> {
@@ -123,6 +126,13 @@ impl Operator {
         device::with_ambient(device, || self.call_here(args))
     }
 
+    /// Whether a call with `args` writes to nothing, waits for no device, and has only a few thousand steps to take.
+    pub fn is_brief(&self, args: &[(&str, Value)]) -> bool {
+        let work =
+            |product: usize, (name, value): &(&str, Value)| product.saturating_mul(extent(name, value));
+        self.is_bounded && !device::is_any_open() && args.iter().fold(1, work) <= 1 << 13
+    }
+
     fn call_here(&self, args: &[(&str, Value)]) -> Result<Value> {
         let args = Args { op: &self.name, values: args };
         let result = match &self.form {
@@ -172,6 +182,18 @@ impl Operator {
     /// Whether it must read tensor values, and so cannot be traced.
     pub(crate) fn reads_values(&self) -> bool {
         self.row().is_some_and(Row::reads_values)
+    }
+}
+
+/// By what factor the argument `name` may add to the work of a [bounded](Row::is_bounded) operator.
+fn extent(name: &str, value: &Value) -> usize {
+    match value {
+        Value::Tensor(handle) => handle.extent(),
+        Value::List(items) => {
+            items.iter().fold(1, |product, item| product.saturating_mul(extent(name, item)))
+        }
+        Value::Int(size) if is_same(name, "size") => (*size as usize).max(1),
+        _ => 1,
     }
 }
 

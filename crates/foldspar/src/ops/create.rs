@@ -6,6 +6,7 @@ use foldspar_macros::chain;
 use smallvec::smallvec;
 
 use super::{TensorOptions, identity, named};
+use crate::defaults::default_dtype;
 use crate::dispatch::{dispatch_on, dispatch_to};
 use crate::{DType, Error, MemoryFormat, Result, Scalar, Shape, Tensor};
 
@@ -125,7 +126,7 @@ pub(crate) fn fitting(value: Scalar, dtype: DType) -> Result<Scalar> {
 
 fn filled(name: &'static str, shape: Shape, value: Scalar, options: TensorOptions) -> Result<Tensor> {
     Layout::check(name, &shape)?;
-    let dtype = options.dtype.unwrap_or(value.kind().default_dtype());
+    let dtype = options.dtype.unwrap_or_else(|| default_dtype(value.kind()));
     let value = named(name, || fitting(value, dtype))?;
     let map = Map { program: identity(), compute: dtype, output: dtype, scalars: smallvec![(0, value)] };
     let order = options.memory_format.unwrap_or(MemoryFormat::Contiguous).order_of(name, &shape)?;
@@ -146,7 +147,7 @@ fn arange(start: Scalar, end: Scalar, step: Scalar, options: TensorOptions) -> R
     };
     dispatch_on(
         "arange",
-        Op::Arange { start, step, count, dtype: options.dtype.unwrap_or(kind.default_dtype()) },
+        Op::Arange { start, step, count, dtype: options.dtype.unwrap_or(default_dtype(kind)) },
         &[],
         options.place(),
     )

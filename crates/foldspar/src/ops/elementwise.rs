@@ -4,6 +4,7 @@ use foldspar_core::op::{Map, Op, Program};
 use foldspar_core::{Kind, formula};
 use smallvec::SmallVec;
 
+use crate::defaults::{default_dtype, default_float};
 use crate::dispatch::{dispatch, dispatch_map, update};
 use crate::tensor::Arg;
 use crate::{DType, Error, Operand, Result, Tensor};
@@ -30,7 +31,7 @@ impl Typing {
     #[inline(always)]
     fn types(self, promoted: DType) -> (DType, DType) {
         match self {
-            Typing::Float if Kind::of(promoted) < Kind::Float => (DType::F32, DType::F32),
+            Typing::Float if Kind::of(promoted) < Kind::Float => (default_float(), default_float()),
             Typing::Same | Typing::Float => (promoted, promoted),
             Typing::Bool => (promoted, DType::Bool),
             Typing::Logic => (DType::Bool, DType::Bool),
@@ -53,7 +54,7 @@ pub(crate) fn result_type(args: &[Arg<'_>]) -> DType {
     for arg in args {
         let (rank, dtype) = match arg {
             Arg::Tensor(tensor) => (usize::from(tensor.dim() == 0), tensor.dtype()),
-            Arg::Scalar(number) => (2, number.kind().default_dtype()),
+            Arg::Scalar(number) => (2, default_dtype(number.kind())),
         };
         ranks[rank] = Some(ranks[rank].map_or(dtype, |seen| seen.promote(dtype)));
     }

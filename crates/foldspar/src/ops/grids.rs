@@ -6,6 +6,7 @@ use foldspar_core::{Layout, formula};
 use foldspar_macros::chain;
 
 use super::{TensorOptions, Typing, named};
+use crate::defaults::default_float;
 use crate::{DType, Error, Result, Shape, Tensor};
 
 #[chain]
@@ -39,7 +40,7 @@ impl Tensor {
         steps: usize,
         options: impl Into<TensorOptions>,
     ) -> Result<Tensor> {
-        let options = options.into().or_dtype(DType::F32);
+        let options = options.into().or_dtype(default_float());
         let [start, end] = ends([start, end], &options);
         let last = steps.saturating_sub(1).max(1) as f64;
         // Each half is measured from its own end, so that both ends are exact.
@@ -72,7 +73,7 @@ impl Tensor {
         options: impl Into<TensorOptions>,
     ) -> Result<Tensor> {
         named("logspace", || {
-            let options = options.into().or_dtype(DType::F32);
+            let options = options.into().or_dtype(default_float());
             let [start, end] = ends([start, end], &options);
             let exponents = Tensor::linspace_with(start, end, steps, DType::F64)?;
             Tensor::full_with([], base, DType::F64)?.pow(exponents)?.to(options)

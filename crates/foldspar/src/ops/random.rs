@@ -9,6 +9,7 @@ use foldspar_macros::chain;
 
 use super::TensorOptions;
 use crate::autograd::lock;
+use crate::defaults::default_float;
 use crate::dispatch::dispatch_on;
 use crate::{DType, Error, Result, Scalar, Shape, Tensor};
 
@@ -61,7 +62,7 @@ pub(crate) fn draw(
     shape: Shape,
     options: TensorOptions,
 ) -> Result<Tensor> {
-    let dtype = options.dtype.unwrap_or(DType::F32);
+    let dtype = options.dtype.unwrap_or_else(default_float);
     if dtype.is_complex() && matches!(distribution, Distribution::Uniform | Distribution::Normal) {
         let part = || draw(name, distribution, shape.clone(), options.clone().dtype(dtype.to_real()));
         // Each part of a normal number has half of its variance.

@@ -5,6 +5,7 @@ use foldspar_core::{Axes, Kind, formula};
 use foldspar_macros::chain;
 
 use super::{Typing, labelled, named};
+use crate::defaults::default_float;
 use crate::{DType, Dims, Error, Result, Tensor};
 
 options! {
@@ -137,7 +138,7 @@ impl Tensor {
     pub fn logsumexp(&self, dims: impl Dims, keepdim: bool) -> Result<Tensor> {
         const NAME: &str = "logsumexp";
         let axes = self.axes_or_all(NAME, dims.dims())?;
-        let dtype = if Kind::of(self.dtype()) < Kind::Float { DType::F32 } else { self.dtype() };
+        let dtype = if Kind::of(self.dtype()) < Kind::Float { default_float() } else { self.dtype() };
         let wide = Typing::Exactly(dtype.promote(DType::F32));
         let shift = if self.numel() == 0 {
             Tensor::zeros_with([], self)?

@@ -21,7 +21,7 @@ class Segment:
 
     def __init__(self, graph: Graph, weights: int, device: str) -> None:
         self._graph, self._weights = graph, weights
-        self._native = _native.Graph(serialise(graph), weights, device)
+        self._native = _native.Graph(serialise(graph), weights, device, torch.get_default_dtype())
         # It stands for this segment in a table, which must not keep the plans alive.
         self._key = object()
         self._fallback: GraphModule | None = None

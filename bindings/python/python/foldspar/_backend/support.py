@@ -16,8 +16,14 @@ from torch.utils._pytree import tree_leaves
 from .._native import has_operator
 from .serialise import ARITHMETIC, DTYPES, can_write, named_arguments
 
-# Their results depend on where PyTorch put a tensor, or are read by PyTorch's own backward operators.
 _PYTORCHS_OWN = (
+    # LAPACK is far quicker.
+    "linalg_cholesky",
+    "linalg_lstsq",
+    "linalg_pinv",
+    "linalg_qr",
+    "cholesky",
+    # Their results depend on where PyTorch put a tensor, or are read by PyTorch's own backward operators.
     "as_strided",
     "empty_strided",
     "new_empty_strided",

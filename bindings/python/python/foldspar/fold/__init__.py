@@ -29,6 +29,7 @@ class _Settings:
         self._device = None if device is None else find_device(device)
 
     def cuda(self) -> Self:
+        """Puts the integer arguments on PyTorch's GPU."""
         self._cuda = True
         return self
 
@@ -80,9 +81,11 @@ class Unfold(_Settings):
             self.tensor = tensor
 
         def split(self, num: int) -> list[Unfold.Node]:
+            """A node for each of the `num` results of the call."""
             return [Unfold.Node(self.tensor[part]) for part in range(num)]
 
         def nobatch(self) -> Self:
+            """The node itself, since nothing is batched."""
             return self
 
         def __repr__(self) -> str:
@@ -95,11 +98,13 @@ class Unfold(_Settings):
         self.nn = nn
 
     def add(self, op: str, *args: Any) -> Node:
+        """Calls the method `op` now."""
         values = self._values()
         with values.running(self.volatile):
             return Unfold.Node(getattr(self.nn, op)(*(_value(arg, values) for arg in args)))
 
     def apply(self, nn: Any, nodes: Iterable[Iterable[Any]]) -> list[Any]:
+        """A tensor with the rows of each list in `nodes`."""
         if nn is not self.nn:
             raise ValueError("Unfold: `apply` got another module than the one that ran the calls")
         values = self._values()
@@ -109,4 +114,6 @@ class Unfold(_Settings):
 def _value(arg: Any, values: Values) -> Any:
     if isinstance(arg, Unfold.Node):
         return arg.tensor
-    return values.integers(tensor([int(arg)]).__dlpack__()) if isinstance(arg, Integral) else arg
+    return (
+        values.integers(tensor([int(arg)], device="cpu").__dlpack__()) if isinstance(arg, Integral) else arg
+    )

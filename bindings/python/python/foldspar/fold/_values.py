@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from .. import _types, autograd
 from .._exchange import framework_of
-from .._native import Tensor, borrow, gather_rows
+from .._native import Tensor, borrow, gather_rows, is_grad_enabled
 from ..ops import aten
 
 
@@ -79,7 +79,7 @@ class FoldsparValues(Values):
 
     @contextmanager
     def running(self, volatile: bool) -> Iterator[None]:
-        with autograd.set_grad_enabled(autograd.is_grad_enabled() and not volatile):
+        with autograd.set_grad_enabled(is_grad_enabled() and not volatile):
             yield
 
     def integers(self, capsule: object) -> Tensor:

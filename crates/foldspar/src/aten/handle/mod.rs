@@ -105,6 +105,19 @@ impl Handle {
         lock(&lock(&self.0).base).tensor.device()
     }
 
+    /// The number of elements, with an empty dimension counted as one, or `usize::MAX` if that would take work to tell.
+    pub(super) fn extent(&self) -> usize {
+        let of = |shape: &[usize]| {
+            shape.iter().fold(1, |product: usize, &size| product.saturating_mul(size.max(1)))
+        };
+        let view = lock(&self.0);
+        match view.seen.as_deref() {
+            Some((_, Seen::Within { layout, .. })) => of(&layout.shape),
+            None if view.steps.is_empty() => of(lock(&view.base).tensor.shape()),
+            _ => usize::MAX,
+        }
+    }
+
     /// Whether anything has been written to this tensor or to one that aliases it.
     pub(crate) fn was_written(&self) -> bool {
         lock(&lock(&self.0).base).writes > 0

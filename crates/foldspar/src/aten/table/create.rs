@@ -10,7 +10,7 @@ table! {
     "zeros empty.memory_format" (size: Shape; ..options) => Tensor::zeros_with(size, options);
     "ones" (size: Shape; ..options) => Tensor::ones_with(size, options);
     "full" (size: Shape, fill_value: Scalar; ..options) => Tensor::full_with(size, fill_value, options);
-    "scalar_tensor" (s: Scalar; ..options) => Tensor::full_with([], s, options.or_dtype(DType::F32));
+    "scalar_tensor" (s: Scalar; ..options) => Tensor::full_with([], s, options.or_dtype(default_float()));
     "empty_strided" (size: Shape, stride: Dims; ..options) => strided_zeros(size, &stride, options);
     "empty_permuted" (size: Shape, physical_layout: Dims; ..options) => {
         let order = physical_layout.iter().map(|&dim| size.axis("", dim)).collect::<Result<Vec<_>>>()?;
@@ -51,6 +51,11 @@ table! {
     "fill.Scalar fill.Tensor" (this, value: Term) => filled(&this, value);
     "zero" (this) => filled(&this, Term::Number(0.into()));
 
+    "fill_diagonal_" (this: Handle, fill_value: Scalar, wrap: bool = false) => {
+        let filled = this.get().and_then(|x| x.masked_fill(&main_diagonal(&x, wrap)?, fill_value))?;
+        this.set(&filled).map(|()| this)
+    };
+
     "rand" (size: Shape; ..options) => Tensor::rand_with(size, options);
     "randn" (size: Shape; ..options) => Tensor::randn_with(size, options);
     "randint" (high: i64, size: Shape; ..options) => Tensor::randint_with(0, high, size, options);
@@ -62,6 +67,9 @@ table! {
         like(&this, options, |shape, options| Tensor::randint_with(0, high, shape, options));
     "randint_like.low_dtype" (this, low: i64, high: i64; ..options) =>
         like(&this, options, |shape, options| Tensor::randint_with(low, high, shape, options));
+    "random" (this, _generator: Value) => whole_numbers(&this, 0, None);
+    "random.to" (this, to: i64, _generator: Value) => whole_numbers(&this, 0, Some(to));
+    "random.from" (this, from: i64, to: Option<i64>, _generator: Value) => whole_numbers(&this, from, to);
     "bernoulli.p" (this, p: f64 = 0.5, _generator: Value) => drawn(&this, |x| x.bernoulli_(p));
     "uniform" (this, from: f64 = 0.0, to: f64 = 1.0, _generator: Value) =>
         drawn(&this, |x| x.uniform_(from, to));
@@ -106,6 +114,34 @@ fn strided_zeros(shape: Shape, strides: &[isize], options: TensorOptions) -> Res
 
 fn filled(model: &Tensor, values: Term) -> Result<Tensor> {
     laid_out_like(model.source("", &values).to(model).expand(model.shape())?, &model.data.layout)
+}
+
+/// True where all indices are equal. If it `wraps`, that of a tall matrix starts again after a row without any.
+fn main_diagonal(x: &Tensor, wraps: bool) -> Result<Tensor> {
+    let shape = x.shape();
+    if x.dim() < 2 || x.dim() > 2 && shape.iter().any(|&size| size != shape[0]) {
+        return refuse(format!("got {shape}; it takes a matrix, or more dimensions of one size"));
+    }
+    let indices = |axis: usize| {
+        let along = Shape::from(vec![1; x.dim()]).with(axis, shape[axis]);
+        Tensor::arange_with(0, shape[axis], 1, x.device()).reshape(along)
+    };
+    let rows = if wraps { indices(0).remainder(shape[1] + 1) } else { indices(0) }?;
+    (2..x.dim()).try_fold(rows.eq(indices(1))?, |mask, axis| mask.logical_and(rows.eq(indices(axis))))
+}
+
+/// Random ones from `low` to before `high`, or else up to where the type of `model` stops holding them all.
+fn whole_numbers(model: &Tensor, low: i64, high: Option<i64>) -> Result<Tensor> {
+    let bits = match model.dtype() {
+        DType::Bool => 1,
+        DType::U8 | DType::BF16 => 8,
+        DType::F16 => 11,
+        DType::F32 | DType::C64 => 24,
+        DType::F64 | DType::C128 => 53,
+        signed => 8 * signed.element_size() - 1,
+    };
+    let high = high.unwrap_or((1_u64 << bits).try_into().unwrap_or(i64::MAX));
+    like(model, TensorOptions::new(), |shape, options| Tensor::randint_with(low, high, shape, options))
 }
 
 fn drawn(model: &Tensor, draw: impl FnOnce(&mut Tensor) -> Result<()>) -> Result<Tensor> {

@@ -60,10 +60,10 @@ table! {
     "fft_ifftshift" (this, dim: Dims = last_dims(&this, &[])) => shifted(&this, dim, -1);
     "fft_fftfreq" (n: usize, d: f64 = 1.0; ..options) => {
         let turns = Tensor::arange_with(0, n, 1, DType::F64).add(n / 2).remainder(n).sub(n / 2);
-        turns.div(n as f64 * d).to(options.or_dtype(DType::F32))
+        turns.div(n as f64 * d).to(options.or_dtype(default_float()))
     };
     "fft_rfftfreq" (n: usize, d: f64 = 1.0; ..options) =>
-        Tensor::arange_with(0, n / 2 + 1, 1, DType::F64).div(n as f64 * d).to(options.or_dtype(DType::F32));
+        Tensor::arange_with(0, n / 2 + 1, 1, DType::F64).div(n as f64 * d).to(options.or_dtype(default_float()));
 
     "hann_window hann_window.periodic" (window_length: usize, periodic: bool = true; ..options) =>
         window(window_length, periodic, options, |x| cosines(x, &[0.5, 0.5]));
@@ -131,7 +131,7 @@ fn window(
     options: TensorOptions,
     curve: impl FnOnce(&Tensor) -> Result<Tensor>,
 ) -> Result<Tensor> {
-    let options = options.or_dtype(DType::F32);
+    let options = options.or_dtype(default_float());
     if length < 2 {
         return Tensor::ones_with([length], options);
     }

@@ -29,6 +29,8 @@ table! {
     "tril" (this, diagonal: isize = 0) => this.tril(diagonal);
     "triu" (this, diagonal: isize = 0) => this.triu(diagonal);
     "diag" (this, diagonal: isize = 0) => this.diag(diagonal);
+    "diagflat" (this, offset: isize = 0) => this.reshape([-1]).diag_embed(offset, 0, 1);
+    "block_diag" (tensors: Vec<Tensor>) => block_diagonal(&tensors);
     "diag_embed" (this, offset: isize = 0, dim1: isize = -2, dim2: isize = -1) =>
         this.diag_embed(offset, dim1, dim2).contiguous();
 
@@ -175,4 +177,19 @@ fn embedding(weight: &Tensor, indices: &Tensor, padding: i64, by_frequency: bool
     }
     let shares = backward::gradient_shares(indices, weight.size(0)?, padding, by_frequency).to(&vectors)?;
     vectors.sub(vectors.detach()).mul(shares).add(vectors.detach())
+}
+
+fn block_diagonal(blocks: &[Tensor]) -> Result<Tensor> {
+    let width = |block: &Tensor| block.shape().last().copied().unwrap_or(1);
+    let (total, mut before) = (blocks.iter().map(width).fold(0, usize::saturating_add), 0);
+    let mut bands = Vec::new();
+    for block in blocks {
+        if block.dim() > 2 {
+            return refuse(format!("got {}; a block has at most two dimensions", block.shape()));
+        }
+        let matrix = if block.dim() == 2 { block.clone() } else { block.reshape([1, block.numel()])? };
+        bands.push(matrix.pad([before, total - before - width(block)])?);
+        before += width(block);
+    }
+    Tensor::cat(&bands, 0)
 }

@@ -13,6 +13,7 @@ use super::args::{Term, is_same, readers};
 use super::handle::Read;
 use super::value::Output;
 use super::{Args, Handle, Value};
+use crate::defaults::default_float;
 use crate::ops::*;
 use crate::{DType, Device, Error, MemoryFormat, Result, Scalar, Shape, Tensor};
 
@@ -67,6 +68,7 @@ mod metadata;
 mod products;
 mod reading;
 mod reductions;
+mod statistics;
 mod views;
 
 pub(super) fn rows() -> impl Iterator<Item = &'static Row> {
@@ -85,6 +87,7 @@ pub(super) fn rows() -> impl Iterator<Item = &'static Row> {
         products::ROWS,
         reading::ROWS,
         reductions::ROWS,
+        statistics::ROWS,
         views::ROWS,
     ]
     .into_iter()
@@ -131,13 +134,22 @@ fn tensor_options(args: &Args) -> Result<TensorOptions> {
 
 impl Row {
     pub fn is_view(&self) -> bool {
-        views::ROWS.as_ptr_range().contains(&std::ptr::from_ref(self))
+        self.is_among(&[views::ROWS])
     }
 
     pub fn reads_values(&self) -> bool {
-        [reading::ROWS, libraries::ROWS, linalg::ROWS]
-            .iter()
-            .any(|rows| rows.as_ptr_range().contains(&std::ptr::from_ref(self)))
+        self.is_among(&[reading::ROWS, libraries::ROWS, linalg::ROWS, statistics::ROWS])
+    }
+
+    /// Whether its work is small if the product of the sizes of its tensors, and of any `size`, is.
+    pub fn is_bounded(&self) -> bool {
+        const OTHERS: &[&str] = &["cat", "stack", "clone", "reshape", "item", "zeros", "ones", "full"];
+        self.is_among(&[elementwise::ROWS, products::ROWS, reductions::ROWS])
+            || self.names.split(' ').any(|name| OTHERS.contains(&name))
+    }
+
+    fn is_among(&self, families: &[&[Row]]) -> bool {
+        families.iter().any(|rows| rows.as_ptr_range().contains(&std::ptr::from_ref(self)))
     }
 
     /// The names of the parameters, in the schema's order.

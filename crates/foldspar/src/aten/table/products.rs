@@ -39,7 +39,15 @@ table! {
         this.cross(&other, dim.unwrap_or(first_of_three as isize))
     };
     "linalg_vecdot" (x, y, dim: isize = -1) => x.conj().mul(y).sum_dim(dim, false);
-    "matrix_power linalg_matrix_power" (this, n: u32) => this.matrix_power(n);
+    "matrix_power linalg_matrix_power" (this, n: i64) => match u32::try_from(n.unsigned_abs()) {
+        Ok(power) => if n < 0 { linalg::inverse(&this)? } else { this }.matrix_power(power),
+        Err(_) => refuse(format!("got the power {n}; its magnitude must be below 2³²")),
+    };
+    "linalg_multi_dot" (tensors: Vec<Tensor>) => match &tensors[..] {
+        [first, inner @ .., last] if inner.iter().all(|x| x.dim() == 2) && first.dim().max(last.dim()) <= 2 =>
+            tensors[1..].iter().try_fold(first.clone(), |product, x| product.matmul(x)),
+        _ => refuse("it takes two or more matrices, of which the first and the last may be vectors"),
+    };
     "scaled_dot_product_attention" (query, key, value, attn_mask: Option<Tensor>, dropout_p: f64 = 0.0,
         is_causal: bool = false, scale: Option<f64>, enable_gqa: bool = false) => {
         let options = AttentionOptions { attn_mask, dropout_p, is_causal, scale, enable_gqa };

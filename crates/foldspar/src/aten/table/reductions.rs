@@ -83,9 +83,11 @@ table! {
     "linalg_matrix_norm" (this, ord: f64, dim: Dims = vec![-2, -1], keepdim: bool = false,
         dtype: Option<DType>) =>
         matrix_norm(&this.to(dtype.unwrap_or(this.dtype()))?, ord, &dim, keepdim);
-    "linalg_matrix_norm.str_ord linalg_norm.ord_str" (this, _ord: Frobenius, dim: Dims = vec![-2, -1],
-        keepdim: bool = false, dtype: Option<DType>) =>
-        this.to(dtype.unwrap_or(this.dtype())).norm_dim(2.0, dim, keepdim);
+    "linalg_matrix_norm.str_ord linalg_norm.ord_str" (this, ord: IsNuclear, dim: Dims = vec![-2, -1],
+        keepdim: bool = false, dtype: Option<DType>) => match this.to(dtype.unwrap_or(this.dtype()))? {
+        x if ord.0 => spectral_norm(&x, &dim, keepdim, |values| values.sum_dim(-1, true)),
+        x => x.norm_dim(2.0, dim, keepdim),
+    };
     "dist" (this, other, p: f64 = 2.0) => this.dist(&other, p);
     "renorm" (this, p: f64, dim: isize, maxnorm: f64) => this.renorm(p, dim, maxnorm);
 
@@ -145,13 +147,13 @@ table! {
 /// Whether it is the right.
 struct Side(bool);
 
-/// The one matrix norm with a name that needs no singular values.
-struct Frobenius;
+/// Whether a matrix norm with a name is the sum of the singular values, and not Frobenius's.
+struct IsNuclear(bool);
 
 readers! {
-    Frobenius, "\"fro\"" {
-        Value::None => Frobenius,
-        Value::Str(name) if name == "fro" => Frobenius,
+    IsNuclear, "\"fro\" or \"nuc\"" {
+        Value::None => IsNuclear(false),
+        Value::Str(name) if name == "fro" || name == "nuc" => IsNuclear(name == "nuc"),
     }
     Side, "\"left\" or \"right\"" {
         Value::Str(side) if side == "left" || side == "right" => Side(side == "right"),
@@ -166,15 +168,35 @@ fn typed(x: &Tensor, dtype: Option<DType>, op: impl FnOnce(&Tensor) -> Result<Te
     }
 }
 
-/// The largest or least sum of magnitudes, among the columns for an `ord` of ±1 and among the rows for ±∞.
+/// The one number that `reduce` leaves of the singular values of each matrix along `dims`.
+fn spectral_norm(
+    x: &Tensor,
+    dims: &[isize],
+    keepdim: bool,
+    reduce: impl Fn(Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
+    let norms = reduce(linalg::svdvals(&x.movedim(dims, [-2, -1])?)?)?;
+    if keepdim { norms.unsqueeze(-1).movedim([-2, -1], dims) } else { norms.squeeze_dim(-1) }
+}
+
+/// The largest or least singular value for an `ord` of ±2. For ±1 it is that sum of the magnitudes in a column,
+/// and for ±∞ in a row.
 fn matrix_norm(x: &Tensor, ord: f64, dims: &[isize], keepdim: bool) -> Result<Tensor> {
+    // The largest of no magnitudes is 0.
+    let extreme = |sizes: Tensor, dim: isize| match (ord > 0.0, sizes.size(dim)?) {
+        (true, 0) => sizes.sum_dim(dim, true),
+        (true, _) => sizes.amax(dim, true),
+        (false, _) => sizes.amin(dim, true),
+    };
+    if ord.abs() == 2.0 {
+        return spectral_norm(x, dims, keepdim, |values| extreme(values, -1));
+    }
     let ((&[within, across], 1.0) | (&[across, within], f64::INFINITY)) = (dims, ord.abs()) else {
         return refuse(format!(
-            "got the order {ord} along {dims:?}; it takes ±1 or ±inf, and two dimensions"
+            "got the order {ord} along {dims:?}; it takes ±1, ±2 or ±inf, and two dimensions"
         ));
     };
-    let sums = x.norm_dim(1.0, within, true);
-    let norms = if ord > 0.0 { sums.amax(across, true) } else { sums.amin(across, true) };
+    let norms = extreme(x.norm_dim(1.0, within, true)?, across);
     if keepdim { norms } else { norms.squeeze_dim(dims) }
 }
 

@@ -68,10 +68,13 @@ table! {
         parts(&this, dim, this.get()?.chunk(chunks, dim)?);
     "tensor_split.sections" (this: Handle, sections: usize, dim: isize = 0) =>
         parts(&this, dim, this.get()?.tensor_split(sections, dim)?);
-    "tensor_split.indices" (this: Handle, indices: Vec<isize>, dim: isize = 0) => {
-        let bounds = [0].iter().chain(&indices).zip(indices.iter().chain(&[isize::MAX]));
-        bounds.map(|(&start, &end)| slice(&this, dim, start, end, 1)).collect::<Vec<_>>()
-    };
+    "tensor_split.indices" (this: Handle, indices: Vec<isize>, dim: isize = 0) => cut_at(&this, dim, &indices);
+    "hsplit.int" (this: Handle, sections: usize) => cut_evenly(&this, horizontal(&this)?, sections);
+    "vsplit.int" (this: Handle, sections: usize) => cut_evenly(&this, vertical(&this)?, sections);
+    "dsplit.int" (this: Handle, sections: usize) => cut_evenly(&this, 2, sections);
+    "hsplit.array" (this: Handle, indices: Vec<isize>) => cut_at(&this, horizontal(&this)?, &indices);
+    "vsplit.array" (this: Handle, indices: Vec<isize>) => cut_at(&this, vertical(&this)?, &indices);
+    "dsplit.array" (this: Handle, indices: Vec<isize>) => cut_at(&this, 2, &indices);
 
     "expand" (this: Handle, size: Vec<isize>, _implicit: Value) => this.pick(move |x| x.expand(&size));
     "broadcast_to" (this: Handle, size: Vec<isize>) => this.pick(move |x| x.expand(&size));
@@ -262,4 +265,26 @@ fn resize(this: Handle, size: Shape, format: MemoryFormat) -> Result<Handle> {
     let strides = Layout::ordered(size.clone(), format.order_of("", &size)?.into_iter()).strides;
     this.rebind(&memory.pick(move |x| x.as_strided(&size, &strides[..], offset))?);
     Ok(this)
+}
+
+fn cut_at(this: &Handle, dim: isize, indices: &[isize]) -> Result<Vec<Handle>> {
+    let bounds = [0].iter().chain(indices).zip(indices.iter().chain(&[isize::MAX]));
+    bounds.map(|(&start, &end)| slice(this, dim, start, end, 1)).collect()
+}
+
+fn cut_evenly(this: &Handle, dim: isize, sections: usize) -> Result<Value> {
+    match this.get()?.size(dim)? {
+        size if size.is_multiple_of(sections) => {
+            parts(this, dim, this.get()?.tensor_split(sections, dim)?).value()
+        }
+        size => refuse(format!("got {sections} sections; they must divide the size {size}")),
+    }
+}
+
+fn horizontal(this: &Handle) -> Result<isize> {
+    Ok(isize::from(this.get()?.dim() > 1))
+}
+
+fn vertical(this: &Handle) -> Result<isize> {
+    this.get()?.size(1).map(|_| 0)
 }

@@ -11,7 +11,8 @@ use numbers::Style;
 
 use super::Data;
 use crate::autograd::lock;
-use crate::{DType, Result, Scalar, Tensor};
+use crate::defaults::{default_dtype, default_float};
+use crate::{Result, Scalar, Tensor};
 
 const PREFIX: &str = "tensor(";
 
@@ -178,8 +179,8 @@ impl Printer<'_> {
     fn suffixes(&self) -> impl Iterator<Item = String> {
         let (tensor, dtype) = (self.tensor, self.tensor.dtype());
         let (shows_size, shows_dtype) = match tensor.numel() {
-            0 => (tensor.dim() != 1, dtype != DType::F32),
-            _ => (self.options.edge_items == 0, dtype != foldspar_core::Kind::of(dtype).default_dtype()),
+            0 => (tensor.dim() != 1, dtype != default_float()),
+            _ => (self.options.edge_items == 0, dtype != default_dtype(foldspar_core::Kind::of(dtype))),
         };
         let history = tensor.requires_grad().then(|| match tensor.grad_fn() {
             Some(name) => format!("grad_fn=<{name}>"),

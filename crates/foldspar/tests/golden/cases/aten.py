@@ -38,8 +38,8 @@ def rows(file: Path) -> list[str]:
     ]
 
 
-listed = {name for file in TABLE.glob("*.rs") for name in rows(file)}
-reading = {*rows(TABLE / "reading.rs"), *rows(TABLE / "linalg.rs")}
+listed = {name for file in TABLE.rglob("*.rs") for name in rows(file)}
+reading = {name for file in ("reading.rs", "linalg/mod.rs", "statistics.rs") for name in rows(TABLE / file)}
 found: dict[str, list[Arguments]] = defaultdict(list)
 
 
@@ -120,6 +120,10 @@ def excuse(name: str, want: Any) -> None:
     elif name in ("_linalg_det", "_linalg_slogdet", "_linalg_solve_ex"):
         factors = 2 if name == "_linalg_slogdet" else 1
         want[factors : factors + 2] = ["anything"] * 2
+    elif name in ("linalg_svd", "svd"):
+        want[0] = want[2] = "anything"
+    elif name == "linalg_eigh":
+        want[1] = "anything"
     elif name == "einsum":
         want["strided"] = True
 
@@ -150,7 +154,7 @@ def record(name: str, arguments: Arguments) -> dict[str, Any]:
 
 
 def is_refused(name: str, arguments: Arguments) -> bool:
-    """Calls that PyTorch takes and the table answers with an error."""
+    """Calls that PyTorch takes and the table answers with an error, at least when compiled."""
     first = next(tensors(arguments), torch.empty(0))
     match name:
         case "avg_pool1d" | "avg_pool2d" | "avg_pool3d":

@@ -1,36 +1,9 @@
-//! Inverses, determinants and linear systems, by Gauss-Jordan elimination. It takes a few operations per row, which
-//! suits the small matrices inside models. None is traced: some check their result, and the rest would unroll.
+//! Inverses, determinants and linear systems, by Gauss-Jordan elimination.
 
-use super::metadata::require;
 use super::*;
 
-table! {
-    "linalg_inv" (A) => invert(&A)?.checked();
-    "inverse" (this) => invert(&this)?.checked();
-    "linalg_inv_ex" (A, check_errors: bool = false) => invert(&A)?.with_info(check_errors, 0);
-    "linalg_solve" (A, B, left: bool = true) => solve(&A, &B, left)?.checked();
-    "linalg_solve_ex" (A, B, left: bool = true, check_errors: bool = false) =>
-        solve(&A, &B, left)?.with_info(check_errors, 0);
-    "_linalg_solve_ex" (A, B, left: bool = true, check_errors: bool = false) =>
-        solve(&A, &B, left)?.with_info(check_errors, 2);
-    "linalg_solve_triangular" (this, B, upper: bool, left: bool = true, unitriangular: bool = false) => {
-        let skipped = isize::from(unitriangular);
-        let part = if upper { this.triu(skipped) } else { this.tril(-skipped) };
-        let a = if unitriangular { part.add(identity(&this)?) } else { part }?;
-        sided(&a, &B, left, false)?.solution
-    };
-    "_linalg_check_errors" (info, _api_name: Value, _is_matrix: Value) => check(&info);
-    "linalg_det" (A) => pivots(&A).prod_dim(-1, false);
-    "det" (this) => pivots(&this).prod_dim(-1, false);
-    "_linalg_det" (A) => [vec![pivots(&A).prod_dim(-1, false)?], unused(2)?].concat();
-    "linalg_slogdet" (A) => slogdet(&A);
-    "slogdet" (this) => slogdet(&this);
-    "_linalg_slogdet" (A) => [slogdet(&A)?, unused(2)?].concat();
-    "logdet" (this) => slogdet(&this).and_then(|parts| parts[0].log().add(&parts[1]));
-}
-
-struct Solved {
-    solution: Tensor,
+pub(super) struct Solved {
+    pub solution: Tensor,
     /// Those of each matrix, negated where two rows were swapped, so that their product is the determinant.
     pivots: Tensor,
 }
@@ -38,58 +11,45 @@ struct Solved {
 impl Solved {
     /// For each matrix, 0, or the position from 1 of its first pivot that is zero.
     fn info(&self) -> Result<Tensor> {
-        self.pivots.eq(0).to(DType::I32).pad([1, 0]).argmax_dim(-1, false).to(DType::I32)
+        first_failure(&self.pivots.eq(0)?)
     }
 
-    fn checked(self) -> Result<Tensor> {
+    pub fn checked(self) -> Result<Tensor> {
         check(&self.info()?).map(|()| self.solution)
     }
 
     /// The solution, `gap` results that nothing reads, and [`Solved::info`].
-    fn with_info(self, is_checked: bool, gap: usize) -> Result<Vec<Tensor>> {
+    pub fn with_info(self, is_checked: bool, gap: usize) -> Result<Vec<Tensor>> {
         let info = self.info()?;
         let solution = if is_checked { self.checked()? } else { self.solution };
         Ok([vec![solution], unused(gap)?, vec![info]].concat())
     }
 }
 
-fn check(info: &Tensor) -> Result<()> {
+pub(super) fn check(info: &Tensor) -> Result<()> {
     require(!info.any()?.is_nonzero()?, || "got a singular matrix; it must have an inverse".into())
 }
 
 /// Stands for the factorisation, which serves only PyTorch's own backward operators.
-fn unused(count: usize) -> Result<Vec<Tensor>> {
+pub(super) fn unused(count: usize) -> Result<Vec<Tensor>> {
     Ok(vec![Tensor::zeros([0])?; count])
 }
 
-/// The side of the matrices in `a`.
-fn side(a: &Tensor) -> Result<usize> {
-    match a.shape()[..] {
-        [.., rows, columns] if rows == columns && (a.is_floating_point() || a.is_complex()) => Ok(rows),
-        _ => refuse(format!("got {} {}; it takes square matrices of floats", a.dtype(), a.shape())),
-    }
-}
-
-fn identity(a: &Tensor) -> Result<Tensor> {
-    Tensor::eye_with([side(a)?; 2], a)
-}
-
-fn invert(a: &Tensor) -> Result<Solved> {
+pub(super) fn invert(a: &Tensor) -> Result<Solved> {
     eliminate(a, &identity(a)?, true)
 }
 
-fn pivots(a: &Tensor) -> Result<Tensor> {
+pub(super) fn pivots(a: &Tensor) -> Result<Tensor> {
     Ok(eliminate(a, &Tensor::zeros_with([side(a)?, 0], a)?, true)?.pivots)
 }
 
-fn slogdet(a: &Tensor) -> Result<Vec<Tensor>> {
+pub(super) fn slogdet(a: &Tensor) -> Result<Vec<Tensor>> {
     let pivots = pivots(a)?;
     Ok(vec![elementwise::direction(&pivots).prod_dim(-1, false)?, pivots.abs().log().sum_dim(-1, false)?])
 }
 
-fn solve(a: &Tensor, b: &Tensor, left: bool) -> Result<Solved> {
-    let is_vector = b.dim() == 1 || a.shape().split_last().is_some_and(|(_, rest)| *rest == b.shape()[..]);
-    if !is_vector {
+pub(super) fn solve(a: &Tensor, b: &Tensor, left: bool) -> Result<Solved> {
+    if !is_vector(a, b) {
         return sided(a, b, left, true);
     }
     let Solved { solution, pivots } = sided(a, &b.unsqueeze(-1)?, left, true)?;
@@ -97,7 +57,7 @@ fn solve(a: &Tensor, b: &Tensor, left: bool) -> Result<Solved> {
 }
 
 /// Solves `a x = b`, or `x a = b`.
-fn sided(a: &Tensor, b: &Tensor, left: bool, swaps: bool) -> Result<Solved> {
+pub(super) fn sided(a: &Tensor, b: &Tensor, left: bool, swaps: bool) -> Result<Solved> {
     if left {
         return eliminate(a, b, swaps);
     }
