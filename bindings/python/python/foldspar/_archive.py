@@ -67,7 +67,7 @@ class _Writer:
         kind = _name("torch", f"{type_stem(x.dtype)}Storage")
         storage = _tuple(_plain("storage"), kind, *map(_plain, (key, "cpu", x.numel()))) + pickle.BINPERSID
         strides = tuple(x.shape[at + 1 :].numel() for at in range(x.ndim))
-        rest = 0, tuple(x.shape), strides, x.requires_grad, collections.OrderedDict[int, Any]()
+        rest: Any = 0, tuple(x.shape), strides, x.requires_grad, collections.OrderedDict()
         return _call("torch._utils", "_rebuild_tensor_v2", storage, *map(_plain, rest))
 
 
