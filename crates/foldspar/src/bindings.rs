@@ -24,7 +24,7 @@ use crate::io::bytes::Bytes;
 use crate::io::elements::{self, Encoding};
 pub use crate::pt2::fragment::Fragment;
 pub use crate::pt2::serving::{accepts, has_fixed_work, keeps_rows, rehearse, stored_inputs};
-use crate::scope::with_setting;
+use crate::threads::with_setting;
 use crate::{DType, Error, Result, RngState, Scalar, Shape, Tensor};
 
 thread_local! {

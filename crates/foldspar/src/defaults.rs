@@ -6,7 +6,7 @@ use std::cell::Cell;
 
 use foldspar_core::Kind;
 
-use crate::scope::with_setting;
+use crate::threads::with_setting;
 use crate::{DType, Device, device};
 
 thread_local! {

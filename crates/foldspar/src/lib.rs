@@ -44,8 +44,8 @@ mod ops;
 pub mod optim;
 pub mod profile;
 pub mod pt2;
-mod scope;
 mod tensor;
+mod threads;
 
 pub use autograd::no_grad;
 pub use compile::{Compiled, compile};

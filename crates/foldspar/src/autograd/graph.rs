@@ -1,7 +1,7 @@
 //! The record of operations that the backward pass walks.
 
 use std::cell::Cell;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use foldspar_core::Kind;
 use foldspar_core::op::Op;
@@ -11,6 +11,7 @@ use super::hooks::Watchers;
 use super::{Function, Sum, is_grad_enabled, rules};
 use crate::dispatch::Alias;
 use crate::tensor::Data;
+use crate::threads::lock;
 use crate::{DType, Error, Result, Shape, Tensor, compile};
 
 /// One output of a node.
@@ -56,10 +57,6 @@ pub(super) struct Node {
     /// `None` once a backward pass has freed the values.
     saved: Mutex<Option<Saved>>,
     pub watchers: OnceLock<Arc<Mutex<Watchers>>>,
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Edge {

@@ -5,8 +5,9 @@ use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
 
 use super::graph::Node;
-use super::{Edge, Sum, lock};
+use super::{Edge, Sum};
 use crate::compile::trace;
+use crate::threads::lock;
 use crate::{Error, Result, Tensor};
 
 type Hook = Arc<dyn Fn(&Tensor) -> Result<Option<Tensor>> + Send + Sync>;

@@ -31,7 +31,7 @@ mod sum;
 use engine::Pass;
 pub(crate) use engine::leaf_pieces;
 pub use function::{Function, apply};
-pub(crate) use graph::{Edge, Rule, is_recorded, lock, node, record};
+pub(crate) use graph::{Edge, Rule, is_recorded, node, record};
 pub use hooks::RemovableHandle;
 pub use mode::{is_grad_enabled, no_grad, with_grad_enabled};
 pub(crate) use sum::{Piece, Sum};

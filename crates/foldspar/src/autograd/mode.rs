@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use crate::scope::with_setting;
+use crate::threads::with_setting;
 
 thread_local! {
     static ENABLED: Cell<bool> = const { Cell::new(true) };

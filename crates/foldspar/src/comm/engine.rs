@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use std::{hint, process, thread};
 
 use super::inbox::{Inbox, Ticket};
-use crate::autograd::lock;
 use crate::bindings::{check_interrupt, interruptible};
+use crate::threads::lock;
 use crate::{Error, Result, Tensor};
 
 /// A wait first spins, then offers its core to others, and only then sleeps: waking takes tens of microseconds.

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::engine::{Nap, Transport};
 use super::inbox::{Inbox, Key, Ticket};
-use crate::autograd::lock;
 use crate::bindings::owned;
 use crate::cuda::lending;
+use crate::threads::lock;
 use crate::{Result, Tensor};
 
 enum News {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-use crate::autograd::lock;
+use crate::threads::lock;
 use crate::{Error, Result, Tensor};
 
 /// Where the outcome of one transfer is left: the tensor that came, or nothing for a send.

@@ -7,9 +7,10 @@ use std::time::Duration;
 use super::engine::Deadline;
 use super::inbox::Ticket;
 use super::{Group, check_rank, label};
-use crate::autograd::{lock, no_grad};
+use crate::autograd::no_grad;
 use crate::compile::trace;
 use crate::ops::named;
+use crate::threads::lock;
 use crate::{Error, Result, Tensor};
 
 /// A transfer that [`Group::isend`], [`Group::irecv`] or [`Group::irecv_into`] has started.

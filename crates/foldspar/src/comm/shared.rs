@@ -13,9 +13,9 @@ use foldspar_core::memory::{Allocator, Block, Memory, Request, check_available, 
 use foldspar_core::{Access, Layout, Storage};
 use memmap2::{MmapOptions, MmapRaw};
 
-use crate::autograd::lock;
 use crate::cuda::gpu_of;
 use crate::ops::named;
+use crate::threads::lock;
 use crate::{DType, Device, Error, Result, Shape, Tensor, TensorOptions};
 
 /// A file of `size` zeros in memory, which only its owner may open and nobody can resize.

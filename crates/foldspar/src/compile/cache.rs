@@ -7,8 +7,9 @@ use rustc_hash::FxHashMap;
 use super::scratch::Pool;
 use super::trace::is_tracing;
 use super::traced::{Signature, Traced};
-use crate::autograd::{is_grad_enabled, lock};
+use crate::autograd::is_grad_enabled;
 use crate::device::ambient;
+use crate::threads::lock;
 use crate::{Device, Result, Tensor};
 
 /// The most memory that the plans of one function hold together, scratch aside. Past that, the least recently used

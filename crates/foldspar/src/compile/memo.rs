@@ -11,8 +11,8 @@ use smallvec::SmallVec;
 
 use super::graph::Node;
 use crate::Result;
-use crate::autograd::lock;
 use crate::dispatch::Outputs;
+use crate::threads::lock;
 
 /// The most results kept for one view of a weight. Those that depend on a call's shape come and go.
 const MAX_RESULTS: usize = 8;

@@ -10,7 +10,7 @@ use foldspar_core::{Access, Storage};
 use smallvec::SmallVec;
 
 use super::graph::{Graph, Node};
-use crate::autograd::lock;
+use crate::threads::lock;
 use crate::{Device, Result};
 
 /// Memory that one buffer, or several in turn, occupy from one node to another.

@@ -8,7 +8,7 @@ use foldspar_core::memory::Memory;
 use foldspar_cuda::{Event, copy::span, order, pinned};
 
 use super::{Stream, gpu, gpu_of, with_stream};
-use crate::autograd::lock;
+use crate::threads::lock;
 use crate::{Device, Error, Result, Tensor};
 
 /// Counts what the current stream holds as a write to `tensor`, if that has CUDA memory. The result follows every

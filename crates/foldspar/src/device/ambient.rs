@@ -6,7 +6,7 @@
 use std::cell::Cell;
 
 use crate::Device;
-use crate::scope::with_setting;
+use crate::threads::with_setting;
 
 thread_local! {
     static AMBIENT: Cell<Device> = const { Cell::new(Device::Cpu) };

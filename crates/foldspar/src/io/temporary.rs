@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use crate::autograd::lock;
+use crate::threads::lock;
 
 const PREFIX: &str = ".foldspar-";
 const SUFFIX: &str = ".tmp";

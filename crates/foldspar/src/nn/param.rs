@@ -3,8 +3,9 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use crate::autograd::{lock, no_grad};
+use crate::autograd::no_grad;
 use crate::compile::trace;
+use crate::threads::lock;
 use crate::{Result, Tensor};
 
 /// A tensor that is trained: a cell that a module and an optimiser both hold. A clone is the same cell, so

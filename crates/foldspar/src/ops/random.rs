@@ -8,9 +8,9 @@ use foldspar_core::op::{Distribution, Op};
 use foldspar_macros::chain;
 
 use super::TensorOptions;
-use crate::autograd::lock;
 use crate::defaults::default_float;
 use crate::dispatch::dispatch_on;
+use crate::threads::lock;
 use crate::{DType, Error, Result, Scalar, Shape, Tensor};
 
 /// The position of a thread's random generator, for resuming from a checkpoint.

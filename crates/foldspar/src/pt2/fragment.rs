@@ -8,8 +8,9 @@ use super::graph::Graph;
 use super::schema;
 use super::stages::Stages;
 use crate::aten::Value;
-use crate::autograd::{lock, no_grad};
+use crate::autograd::no_grad;
 use crate::nn::{Buffer, Param};
+use crate::threads::lock;
 use crate::{Device, Error, Result, Tensor, device};
 
 /// A graph that runs as compiled plans, and records no gradients.

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{Handle, Step};
-use crate::autograd::{Edge, lock};
+use crate::autograd::Edge;
+use crate::threads::lock;
 use crate::{Error, Result, Tensor};
 
 impl Handle {

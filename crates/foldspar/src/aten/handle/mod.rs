@@ -8,9 +8,10 @@ use std::sync::{Arc, Mutex};
 
 use foldspar_core::Layout;
 
-use crate::autograd::{Edge, is_grad_enabled, lock, with_grad_enabled};
+use crate::autograd::{Edge, is_grad_enabled, with_grad_enabled};
 use crate::dispatch::{Alias, view};
 use crate::tensor::Data;
+use crate::threads::lock;
 use crate::{DType, Result, Tensor};
 
 /// A tensor with PyTorch's aliasing: a write through it shows through every view of the same base.

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use foldspar_core::Access;
 
 use super::{Base, Handle, Step, follow, laid_out_like};
-use crate::autograd::{is_grad_enabled, is_recorded, lock, no_grad};
+use crate::autograd::{is_grad_enabled, is_recorded, no_grad};
 use crate::compile::trace::is_tracing;
 use crate::tensor::Data;
+use crate::threads::lock;
 use crate::{Error, Result, Tensor, device};
 
 impl Handle {

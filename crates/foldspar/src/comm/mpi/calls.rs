@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use mpi::ffi;
 
-use crate::autograd::lock;
+use crate::threads::lock;
 use crate::{DType, Error, Result};
 
 /// Calls are made one at a time, and none after the process has begun to exit.

@@ -23,8 +23,8 @@ use transfer::{Transfer, Verdict, chunks};
 use super::engine::{Nap, Native, Transport};
 use super::inbox::{Inbox, Ticket};
 use super::label::{self, Label};
-use crate::autograd::lock;
 use crate::bindings::{is_exposed, is_read_only, owned};
+use crate::threads::lock;
 use crate::{Result, Tensor};
 
 /// MPI's tags. It keeps the order of one sender's messages, so payloads come in the order of their labels.

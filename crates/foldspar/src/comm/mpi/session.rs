@@ -9,8 +9,8 @@ use std::{process, thread};
 use super::calls::{self, Bytes, Comm, Request};
 use super::{GOODBYE, World};
 use crate::Result;
-use crate::autograd::lock;
 use crate::comm::engine::{Deadline, Engine};
+use crate::threads::lock;
 
 /// How long a rank whose last wait timed out waits at its exit for the others.
 const LAST_CHANCE: Duration = Duration::from_secs(10);

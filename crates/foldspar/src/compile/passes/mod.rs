@@ -14,8 +14,8 @@ use rustc_hash::FxHashMap;
 
 use super::graph::{Graph, Node, Value};
 use crate::Scalar;
-use crate::autograd::lock;
 use crate::ops::identity;
+use crate::threads::lock;
 
 /// Runs every pass, and gives the [steady buffers](Graph::steady_buffers).
 pub(super) fn optimize(graph: &mut Graph<'_>) -> Vec<bool> {

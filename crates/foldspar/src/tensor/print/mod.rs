@@ -10,8 +10,8 @@ use foldspar_core::Layout;
 use numbers::Style;
 
 use super::Data;
-use crate::autograd::lock;
 use crate::defaults::{default_dtype, default_float};
+use crate::threads::lock;
 use crate::{Result, Scalar, Tensor};
 
 const PREFIX: &str = "tensor(";

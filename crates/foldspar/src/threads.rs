@@ -1,7 +1,13 @@
-//! Settings that hold on one thread for the length of a closure.
+//! State that threads share, and settings that hold on one thread for the length of a closure.
 
 use std::cell::Cell;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::LocalKey;
+
+/// Locks `mutex`, even if a thread has panicked while it held it.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Runs `work` with `setting` at `value`, and then puts the old value back, even after a panic.
 #[inline]
