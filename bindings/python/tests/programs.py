@@ -168,7 +168,8 @@ def doubles_by_default(torch: Any) -> Any:
             torch.hann_window(4),
         ]
         made += [n / 3, n * 0.1, n.sqrt(), n + 1j, n.float() * 0.1, torch.where(n > 0, 0.1, 0.2)]
-        return made, str(made), torch.randn(1).dtype, torch.get_default_dtype(), torch.finfo().eps
+        made += [torch.fft.fft(n), torch.fft.irfft(n), torch.fft.rfft(n.float())]
+        return made, str(made[:-3]), torch.randn(1).dtype, torch.get_default_dtype(), torch.finfo().eps
     finally:
         torch.set_default_dtype(torch.float32)
 

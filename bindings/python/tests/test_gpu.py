@@ -186,3 +186,15 @@ def test_torch_compile_trains_and_infers_on_the_gpu(make: Callable[[], tuple[Any
 
 def test_a_fold_runs_on_the_gpu() -> None:
     fold_agrees_with_pytorch(GPU)
+
+
+def test_the_default_device_takes_new_tensors_but_not_results_from_the_cpu() -> None:
+    on_cpu = foldspar.eye(2)
+    foldspar.set_default_device(GPU)
+    try:
+        x = foldspar.randn(2, 2, generator=foldspar.Generator())
+        made = x, foldspar.tensor([1.0]), foldspar.arange(2), foldspar.linalg.svdvals(x)
+        kept = on_cpu + 1, on_cpu.tril(), foldspar.linalg.qr(on_cpu).Q, copy.deepcopy(on_cpu)
+    finally:
+        foldspar.set_default_device(None)
+    assert [{str(x.device) for x in group} for group in (made, kept)] == [{GPU}, {"cpu"}]

@@ -5,6 +5,7 @@ use std::f64::consts::TAU;
 use foldspar_macros::chain;
 
 use super::named;
+use crate::defaults::default_float;
 use crate::{DType, Error, Result, Tensor};
 
 /// A line this short is multiplied by the transform's matrix.
@@ -55,7 +56,9 @@ impl Tensor {
             ));
         }
         named(name, || {
-            let lines = self.transpose(dim, -1)?.to(self.dtype().promote(DType::C64))?;
+            let is_whole = !self.is_floating_point() && !self.is_complex();
+            let dtype = if is_whole { default_float() } else { self.dtype() };
+            let lines = self.transpose(dim, -1)?.to(dtype.promote(DType::C64))?;
             let rows = lines.unsqueeze(0)?.flatten(0, -2)?;
             transform(&rows, sign)?.reshape(lines.shape())?.transpose(dim, -1)
         })
