@@ -1,5 +1,7 @@
 //! The kernels and tile shapes for each element type and instruction set.
 
+use foldspar_core::{DType, Element};
+use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
 use super::copy::copy;
@@ -30,23 +32,43 @@ pub struct Kernels<T> {
     pub(super) whole: [StripKernel<T>; ROWS],
     /// For a last, narrower panel, by the numbers of rows and vectors less one.
     pub(super) ragged: [[StripKernel<T>; VECTORS]; ROWS],
-    /// By the number of rows less one.
-    pub(super) dots: [DotsKernel<T>; ROWS],
-    pub(super) row: unsafe fn(&Row<T>),
+    /// For a right factor of `T`, and then of `f16` and of `bf16` if `T` is `f32`.
+    thin: [Option<Thin<T>>; 3],
     pub(super) copy: unsafe fn(Matrix<T>, usize, usize, Panels<T>),
 }
 
+/// The kernels of thin products, which read a right factor of one type where it lies.
+pub(super) struct Thin<T> {
+    /// By the number of rows less one.
+    pub(super) dots: [DotsKernel<T>; ROWS],
+    pub(super) row: unsafe fn(&Row<T>),
+}
+
+/// An array of `$kernel` for each `$n` up to `$most`, and then of `None`.
+macro_rules! up_to {
+    ($most:ident, $N:ident in [$($n:literal)*] => $kernel:expr) => {
+        [$({
+            const $N: usize = $n;
+            if $N <= $most { $kernel } else { None }
+        }),*]
+    };
+}
+
+impl<T> Thin<T> {
+    const fn new<V: Vector<Item = T>, S: Element, const D: usize>() -> Self {
+        Thin { dots: up_to!(D, N in [1 2 3 4 5 6] => Some(dots::<V, S, N>)), row: row::<V, S> }
+    }
+}
+
 impl<T: Number> Kernels<T> {
+    /// The kernels for a right factor that is stored as `dtype`.
+    pub(super) fn thin(&self, dtype: DType) -> &Thin<T> {
+        let at = [DType::F16, DType::BF16].iter().position(|&half| half == dtype).map_or(0, |at| at + 1);
+        self.thin[at].as_ref().expect("halves are summed in f32")
+    }
+
     /// Kernels for tiles of up to `R` rows by `W` vectors, and `D` rows of dot products.
     pub(super) const fn new<V: Vector<Item = T>, const R: usize, const W: usize, const D: usize>() -> Self {
-        macro_rules! up_to {
-            ($most:ident, $N:ident in [$($n:literal)*] => $kernel:expr) => {
-                [$({
-                    const $N: usize = $n;
-                    if $N <= $most { $kernel } else { None }
-                }),*]
-            };
-        }
         macro_rules! ragged {
             ($($rows:literal)*) => {
                 [$(up_to!(W, N in [1 2 3 4] => if $rows <= R { Some(ragged::<V, $rows, N>) } else { None })),*]
@@ -64,8 +86,11 @@ impl<T: Number> Kernels<T> {
                 _ => Some(whole::<V, N, W, 1>),
             }),
             ragged: ragged!(1 2 3 4 5 6),
-            dots: up_to!(D, N in [1 2 3 4 5 6] => Some(dots::<V, N>)),
-            row: row::<V>,
+            thin: [
+                Some(Thin::new::<V, T, D>()),
+                if V::READS_HALVES { Some(Thin::new::<V, f16, D>()) } else { None },
+                if V::READS_HALVES { Some(Thin::new::<V, bf16, D>()) } else { None },
+            ],
             copy: copy::<V, W>,
         }
     }

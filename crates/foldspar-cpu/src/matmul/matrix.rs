@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use foldspar_core::{DType, Element};
+
 /// Where the elements of a matrix are. Its sizes are the product's. Strides count elements.
 #[derive(Clone, Copy)]
 #[allow(missing_docs)]
@@ -39,10 +41,49 @@ impl<T> Matrix<T> {
         self.first.wrapping_offset(row as isize * self.row_stride + column as isize * self.column_stride)
     }
 
+    /// Every `step`th column.
+    #[inline(always)]
+    pub(super) fn step_by(self, step: usize) -> Matrix<T> {
+        Matrix { column_stride: self.column_stride * step as isize, ..self }
+    }
+
     /// The part that starts at one element.
     #[inline(always)]
     pub fn from(&self, row: usize, column: usize) -> Matrix<T> {
         Matrix { first: self.at(row, column), ..*self }
+    }
+}
+
+/// A [`Matrix`] whose type is known at run time.
+#[derive(Clone, Copy)]
+pub struct Stored {
+    /// Its strides still count elements.
+    matrix: Matrix<u8>,
+    pub(super) dtype: DType,
+}
+
+impl Stored {
+    pub(super) fn new<S: Element>(matrix: Matrix<S>) -> Stored {
+        Stored { matrix: matrix.cast(), dtype: S::DTYPE }
+    }
+
+    /// The matrix, if `S` is its type.
+    #[inline(always)]
+    pub(super) fn of<S>(self) -> Matrix<S> {
+        self.matrix.cast()
+    }
+
+    #[inline(always)]
+    pub(super) fn step_by(self, step: usize) -> Stored {
+        Stored { matrix: self.matrix.step_by(step), ..self }
+    }
+
+    #[inline(always)]
+    pub(super) fn from(self, row: usize, column: usize) -> Stored {
+        let Matrix { first, row_stride, column_stride } = self.matrix;
+        let elements = row as isize * row_stride + column as isize * column_stride;
+        let first = first.wrapping_offset(elements * self.dtype.element_size() as isize);
+        Stored { matrix: Matrix { first, ..self.matrix }, ..self }
     }
 }
 
@@ -98,6 +139,11 @@ pub trait Source<T>: Sync {
     /// # Safety
     /// The block lies within the matrix, and `to` has room for it.
     unsafe fn read(&self, rows: Range<usize>, columns: Range<usize>, to: Panels<T>);
+
+    /// The matrix where it lies, if it is of a half type and has contiguous rows.
+    fn halves(&self) -> Option<Stored> {
+        None
+    }
 }
 
 /// A factor of a product.
@@ -113,7 +159,19 @@ pub enum Operand<'a, T> {
     Packed(Panels<T>),
 }
 
-impl<T> Operand<'_, T> {
+impl<T: Element> Operand<'_, T> {
+    /// The elements where they lie, if the kernels of thin products can read them there.
+    pub(super) fn stored(&self) -> Option<Stored> {
+        match *self {
+            Operand::Strided(matrix) => Some(Stored::new(matrix)),
+            Operand::Source(source) => source.halves(),
+            Operand::TransposedSource(source) => {
+                source.halves().map(|halves| Stored { matrix: halves.matrix.transposed(), ..halves })
+            }
+            Operand::Packed(_) => None,
+        }
+    }
+
     /// Whether the elements of a row come more cheaply together than apart.
     pub(super) fn has_contiguous_rows(&self) -> bool {
         matches!(self, Operand::Strided(Matrix { column_stride: 1, .. }) | Operand::Source(_))
@@ -163,4 +221,10 @@ pub(super) fn strips(range: Range<usize>, step: usize) -> impl Iterator<Item = R
 pub(super) fn even_step(len: usize, most: usize, unit: usize) -> usize {
     let step = if len <= most { len.max(1) } else { len.div_ceil(len.div_ceil(most)) };
     step.next_multiple_of(unit)
+}
+
+/// Part `index` of `0..len` cut into `parts` at multiples of `unit`.
+pub(super) fn share(len: usize, unit: usize, index: usize, parts: usize) -> Range<usize> {
+    let edge = |index: usize| len.min((len.div_ceil(unit) * index).div_ceil(parts) * unit);
+    edge(index)..edge(index + 1)
 }

@@ -6,7 +6,7 @@
 //!   registers. An operand is copied only where reading it in place would be slower.
 //! - `dots` serves thin products whose long operand is contiguous along the sum, which `blocked` would have to
 //!   transpose.
-//! - `row` serves one row times a wide matrix, which it reads straight through.
+//! - `row` serves one row times a wide matrix, which it reads as a few long streams.
 //!
 //! The route and the order of every sum follow from the shapes and strides alone, so a result does not depend on
 //! the number of threads, nor on whether a weight has been packed yet.

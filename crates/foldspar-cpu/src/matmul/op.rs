@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::product::{GRAIN, work};
 use super::weights::Kept;
-use super::widen::Widened;
+use super::widen::{Widened, is_half, narrow};
 use super::{Kernels, Matrix, Number, Operand, Product, Tail};
 use crate::epilogue::Epilogue;
 use crate::pool;
@@ -153,9 +153,7 @@ impl<S: Element> Item<S> {
         // SAFETY: the caller vouches for the matrices, and this part of the product is final.
         let finish = |rows: Range<usize>, columns: Range<usize>| unsafe {
             if let Some(stage) = stage {
-                for row in rows.clone() {
-                    columns.clone().for_each(|column| self.write(row, column, *stage.at(row, column)));
-                }
+                rows.clone().for_each(|row| self.write_row(isa, row, columns.clone(), stage));
             }
             match epilogue {
                 Some(epilogue) if tail.is_some() => epilogue.map(rows, columns),
@@ -178,6 +176,21 @@ impl<S: Element> Item<S> {
                     self.write(row, column, (0..k).map(term).fold(T::default(), T::plus));
                 }
             }
+        }
+    }
+
+    /// [`Item::write`] for a part of a row of `sums`.
+    unsafe fn write_row<T: Number>(&self, isa: Isa, row: usize, mut columns: Range<usize>, sums: Matrix<T>) {
+        let is_contiguous = |matrix: Matrix<S>| matrix.column_stride == 1;
+        // SAFETY: the caller vouches for the elements, and halves are summed in f32.
+        unsafe {
+            if const { is_half::<S>() } && is_contiguous(self.out) && self.addend.is_none_or(is_contiguous) {
+                let (first, start) =
+                    (sums.at(row, columns.start), |matrix: Matrix<S>| matrix.at(row, columns.start));
+                columns.start +=
+                    narrow(isa, first.cast(), self.addend.map(start), start(self.out), columns.len());
+            }
+            columns.for_each(|column| self.write(row, column, *sums.at(row, column)));
         }
     }
 

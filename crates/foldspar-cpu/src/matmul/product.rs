@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::blocked::{Blocking, Feed};
 use super::cache::level_2_bytes;
+use super::matrix::share;
 use super::{Kernels, Matrix, Number, Operand, Tail, dots, row};
 use crate::pool;
 use crate::simd::Isa;
@@ -102,7 +103,10 @@ impl<'a, T: Number> Product<'a, T> {
         }
         let route = self.route();
         let threads = threads.min(work([self.m, self.n, self.k], self.kernels) / GRAIN);
-        if threads <= 1 {
+        if let Route::OneRow = route {
+            // SAFETY: the caller vouches for the matrices.
+            return unsafe { row::run(self, threads.max(1)) };
+        } else if threads <= 1 {
             // SAFETY: the caller vouches for the matrices.
             return unsafe { self.part(route, 0..self.m, 0..self.n) };
         }
@@ -125,6 +129,8 @@ impl<'a, T: Number> Product<'a, T> {
             Route::FewRows
         } else if n < lanes && n * lanes <= k && a.has_contiguous_rows() && !matches!(b, Operand::Packed(_)) {
             Route::FewColumns
+        } else if m == 1 && n >= self.kernels.width && self.has_rows_of_halves() {
+            Route::OneRow
         } else {
             match Blocking::new(self) {
                 Blocking { feed: Feed::Streamed, .. } if m == 1 && matches!(a, Operand::Strided(_)) => {
@@ -133,6 +139,12 @@ impl<'a, T: Number> Product<'a, T> {
                 blocking => Route::Blocked(blocking),
             }
         }
+    }
+
+    /// Whether both factors are of a half type, and `b` is row-major.
+    fn has_rows_of_halves(&self) -> bool {
+        let types = [self.a, self.b].map(|factor| factor.stored().map(|stored| stored.dtype));
+        matches!(self.b, Operand::Source(_)) && types[0].is_some() && types[0] == types[1]
     }
 
     pub(super) fn takes_tail(&self) -> bool {
@@ -186,7 +198,7 @@ impl<'a, T: Number> Product<'a, T> {
         unsafe {
             match route {
                 Route::Blocked(blocking) => return blocking.run(self, rows, columns),
-                Route::OneRow => row::run(self, columns.clone()),
+                Route::OneRow => unreachable!("it divides its own work"),
                 Route::FewRows => dots::run(self, rows.clone(), columns.clone()),
                 Route::FewColumns => dots::run(&self.transposed(), columns.clone(), rows.clone()),
             }
@@ -207,10 +219,4 @@ impl<'a, T: Number> Product<'a, T> {
 /// About how many vector multiply-adds a product takes, counting a read from memory as a few.
 pub(super) fn work<T>([m, n, k]: [usize; 3], kernels: &Kernels<T>) -> usize {
     (m + 3).saturating_mul(n + 3).saturating_mul(k + 3).div_ceil(kernels.lanes)
-}
-
-/// Part `index` of `0..len` cut into `parts` at multiples of `unit`.
-fn share(len: usize, unit: usize, index: usize, parts: usize) -> Range<usize> {
-    let edge = |index: usize| len.min((len.div_ceil(unit) * index).div_ceil(parts) * unit);
-    edge(index)..edge(index + 1)
 }

@@ -167,11 +167,15 @@ fn f32_products_match_plain_loops() {
 }
 
 #[test]
+fn products_of_halves_match_plain_loops() {
+    check_random_ops::<f16, f32>(200, 60_000);
+    check_random_ops::<bf16, f32>(200, 60_000);
+}
+
+#[test]
 fn products_of_every_other_dtype_match_plain_loops() {
     let checks = [
         check_random_ops::<f64, f64>,
-        check_random_ops::<f16, f32>,
-        check_random_ops::<bf16, f32>,
         check_random_ops::<u8, i64>,
         check_random_ops::<i8, i64>,
         check_random_ops::<i16, i64>,
@@ -288,6 +292,27 @@ fn multiply<S: Element>(a: &Tensor<S>, b: &Tensor<S>) -> Vec<S> {
     // SAFETY: the views lie within their storages.
     unsafe { run(&[a.view(), b.view()], out.view(), None) }.unwrap();
     out.values(&shape)
+}
+
+#[test]
+fn one_row_is_summed_in_the_same_bands_on_any_number_of_threads() {
+    let random = &mut Random(5);
+    for [k, n] in [[130, 1100], [1031, 531], [9, 16_400]] {
+        let [a, b] = [[1, k], [k, n]].map(|shape| fractions(random, contiguous(&shape)));
+        let mut want = vec![0f64; n];
+        add_products(&mut want, &a.values(&[1, k]), &b.values(&[k, n]), [1, n, k]);
+        let [a, b] = [&a, &b].map(|factor| Operand::Strided(factor.matrix()));
+        let [one, two, eleven] = [1, 2, 11].map(|threads| {
+            let mut out = vec![f32::NAN; n];
+            let product =
+                Product::new(Isa::current(), [1, n, k], a, b, Matrix::row_major(out.as_mut_ptr(), n));
+            // SAFETY: the matrices have these sizes.
+            unsafe { product.run_on(threads) };
+            out
+        });
+        assert!(one == two && one == eleven, "{k} by {n}");
+        assert!(one.iter().zip(want).all(|(&got, want)| (f64::from(got) - want).abs() < 1e-4), "{k} by {n}");
+    }
 }
 
 #[test]

@@ -3,13 +3,17 @@
 use std::array::from_fn;
 use std::marker::PhantomData;
 
+use foldspar_core::Element;
+
 use super::Number;
-use crate::simd::{self, Isa, methods};
+use crate::simd::{self, Isa, methods, stored};
 
 /// As [`simd::Simd`], for any [`Number`].
 pub(crate) trait Vector: Copy {
     type Item: Number;
     const LANES: usize;
+    /// Whether [`Vector::load_from`] widens halves.
+    const READS_HALVES: bool = false;
 
     fn vectorize(body: impl FnOnce());
     fn splat(value: Self::Item) -> Self;
@@ -35,6 +39,19 @@ pub(crate) trait Vector: Copy {
         unsafe { if lanes == Self::LANES { Self::load(from) } else { Self::load_partial(from, lanes) } }
     }
 
+    /// [`Vector::load`] from `S`, which is the item, or a half type if it [reads those](Vector::READS_HALVES).
+    #[inline(always)]
+    unsafe fn load_from<S: Element>(from: *const S) -> Self {
+        // SAFETY: the caller vouches for the elements.
+        unsafe { Self::load(from.cast()) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_partial_from<S: Element>(from: *const S, count: usize) -> Self {
+        // SAFETY: the caller vouches for the elements.
+        unsafe { Self::load_partial(from.cast(), count) }
+    }
+
     #[inline(always)]
     unsafe fn store_lanes(self, to: *mut Self::Item, lanes: usize) {
         // SAFETY: the caller vouches for the elements.
@@ -50,6 +67,7 @@ pub(crate) trait Vector: Copy {
 impl<V: simd::Simd> Vector for V {
     type Item = f32;
     const LANES: usize = <V as simd::Simd>::LANES;
+    const READS_HALVES: bool = true;
 
     methods! {
         fn vectorize(body: impl FnOnce()) { <V as simd::Simd>::vectorize(body) }
@@ -67,6 +85,18 @@ impl<V: simd::Simd> Vector for V {
             [vectors[0].sum(), vectors[1].sum(), vectors[2].sum(), vectors[3].sum()]
         }
         fn transpose(rows: &mut [V]) { simd::Simd::transpose(rows) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_from<S: Element>(from: *const S) -> V {
+        // SAFETY: the caller vouches for the elements.
+        unsafe { stored::load(from) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_partial_from<S: Element>(from: *const S, count: usize) -> V {
+        // SAFETY: the caller vouches for the elements.
+        unsafe { stored::load_partial(from, count) }
     }
 }
 

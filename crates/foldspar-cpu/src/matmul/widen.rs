@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use foldspar_core::{DType, Element};
 
-use super::matrix::pieces;
+use super::matrix::{Stored, pieces};
 use super::{Matrix, Number, Operand, Panels, Source};
-use crate::simd::{Isa, Simd, with_simd};
+use crate::simd::{Isa, Simd, stored, with_simd};
 
 /// A matrix of `S`, read as a wider type.
 pub(super) struct Widened<S> {
@@ -39,7 +39,7 @@ impl<S: Element, T: Number> Source<T> for Widened<S> {
         let mut done = 0;
         // SAFETY: the caller vouches for both blocks, and halves are summed in f32.
         unsafe {
-            if const { matches!(S::DTYPE, DType::F16 | DType::BF16) } && from.column_stride == 1 {
+            if const { is_half::<S>() } && from.column_stride == 1 {
                 let Panels { first, width, row_stride, panel_stride } = to;
                 let to = Panels { first: first.cast(), width, row_stride, panel_stride };
                 done = with_simd!(self.isa, V => widen_halves::<V, S>(from, rows.len(), columns.len(), to));
@@ -51,6 +51,39 @@ impl<S: Element, T: Number> Source<T> for Widened<S> {
             }
         }
     }
+
+    fn halves(&self) -> Option<Stored> {
+        (is_half::<S>() && self.matrix.column_stride == 1).then(|| Stored::new(self.matrix))
+    }
+}
+
+pub(super) const fn is_half<S: Element>() -> bool {
+    matches!(S::DTYPE, DType::F16 | DType::BF16)
+}
+
+/// Rounds the sums at `from`, plus any `addend`, into the halves at `to`, as far as whole vectors go within `len`. It
+/// returns how many those are.
+pub(super) unsafe fn narrow<S: Element>(
+    isa: Isa,
+    from: *const f32,
+    addend: Option<*mut S>,
+    to: *mut S,
+    len: usize,
+) -> usize {
+    with_simd!(isa, V => {
+        let whole = len - len % V::LANES;
+        for at in (0..whole).step_by(V::LANES) {
+            // SAFETY: the caller vouches for `len` elements of each.
+            unsafe {
+                let mut sum = V::load(from.add(at));
+                if let Some(addend) = addend {
+                    sum = sum + stored::load::<V, S>(addend.add(at));
+                }
+                stored::store(sum, to.add(at));
+            }
+        }
+        whole
+    })
 }
 
 /// Widens the whole vectors of each row, and returns how many columns they cover.
@@ -67,13 +100,7 @@ unsafe fn widen_halves<V: Simd, S: Element>(
             let (from, to) = (from.from(0, column), to.from(0, column));
             for row in rows.clone() {
                 // SAFETY: the caller vouches for both blocks.
-                unsafe {
-                    let wide = match S::DTYPE {
-                        DType::F16 => V::load_f16(from.at(row, 0).cast()),
-                        _ => V::load_u16_bits(from.at(row, 0).cast()).shl_bits(16),
-                    };
-                    wide.store(to.at(row, 0));
-                }
+                unsafe { stored::load::<V, S>(from.at(row, 0)).store(to.at(row, 0)) };
             }
         }
     }

@@ -10,6 +10,7 @@
 mod isa;
 pub(crate) mod line;
 pub mod math;
+pub(crate) mod stored;
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
 

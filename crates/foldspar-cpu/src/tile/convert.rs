@@ -5,7 +5,7 @@ use half::{bf16, f16};
 use num_complex::Complex64;
 
 use super::{Body, Call, Grid, compiled_for, line_by_line};
-use crate::simd::{Isa, MAX_LANES, Simd, portable, with_vector_type};
+use crate::simd::{Isa, MAX_LANES, Simd, portable, stored, with_vector_type};
 
 #[inline]
 pub(super) fn body(isa: Isa, from: DType, to: DType) -> Body {
@@ -54,33 +54,12 @@ fn cast<V: Simd, T: Element, U: Element>() -> Body {
 }
 
 fn common_cast<V: Simd>(from: DType, to: DType) -> Option<Body> {
-    macro_rules! halves {
-        ($from:ty, $to:ty, |$source:ident, $target:ident| $body:expr) => {
-            |call| {
-                call.lines(V::ISA, 1, [size_of::<$from>(), size_of::<$to>()], |out, [arg, ..], len| {
-                    V::vectorize(
-                        // SAFETY: `lines` passes rows of these types, and `by_vectors` a vector of each.
-                        #[inline(always)]
-                        || unsafe {
-                            by_vectors::<V, $from, $to>(
-                                arg.cast(),
-                                out.cast(),
-                                len,
-                                #[inline(always)]
-                                |$source, $target| $body,
-                            )
-                        },
-                    )
-                })
-            }
-        };
-    }
     use DType::*;
     Some(match (from, to) {
-        (F16, F32) => halves!(f16, f32, |from, to| V::load_f16(from).store(to)),
-        (F32, F16) => halves!(f32, f16, |from, to| V::load(from).store_f16(to)),
-        (BF16, F32) => halves!(bf16, f32, |from, to| V::load_u16_bits(from.cast()).shl_bits(16).store(to)),
-        (F32, BF16) => halves!(f32, bf16, |from, to| bf16_bits(V::load(from)).store_u16_bits(to.cast())),
+        (F16, F32) => float_cast::<V, f16, f32>,
+        (F32, F16) => float_cast::<V, f32, f16>,
+        (BF16, F32) => float_cast::<V, bf16, f32>,
+        (F32, BF16) => float_cast::<V, f32, bf16>,
         (Bool, F32) => cast::<V, bool, f32>(),
         (F32, Bool) => cast::<V, f32, bool>(),
         (U8, F32) => cast::<V, u8, f32>(),
@@ -92,33 +71,24 @@ fn common_cast<V: Simd>(from: DType, to: DType) -> Option<Body> {
     })
 }
 
-/// Rounds to nearest, with ties to even.
-#[inline(always)]
-fn bf16_bits<V: Simd>(x: V) -> V {
-    let odd = x.shr_bits(16) & V::splat_bits(1);
-    let rounded = x.add_bits(V::splat_bits(0x7fff)).add_bits(odd);
-    V::select(x.is_nan(), x | V::splat_bits(0x0040_0000), rounded).shr_bits(16)
-}
-
-/// # Safety
-/// Both places have `len` elements, and they do not overlap.
-#[inline(always)]
-unsafe fn by_vectors<V: Simd, T: Element, U: Element>(
-    from: *const T,
-    to: *mut U,
-    len: usize,
-    vector: impl Fn(*const T, *mut U),
-) {
-    // SAFETY: every element and vector ends at or before `len`.
-    unsafe {
-        let Some(end) = len.checked_sub(V::LANES) else {
-            return (0..len).for_each(|at| *to.add(at) = (*from.add(at)).cast());
-        };
-        for at in (0..end).step_by(V::LANES) {
-            vector(from.add(at), to.add(at));
-        }
-        vector(from.add(end), to.add(end));
-    }
+/// A cast between `f32` and a half type.
+fn float_cast<V: Simd, T: Element, U: Element>(call: &Call<'_>) {
+    call.lines(V::ISA, 1, [size_of::<T>(), size_of::<U>()], |out, [arg, ..], len| {
+        let (from, to) = (arg.cast::<T>(), out.cast::<U>());
+        V::vectorize(
+            #[inline(always)]
+            // SAFETY: `lines` passes rows of these types that do not overlap, and every access ends by `len`.
+            || unsafe {
+                let Some(end) = len.checked_sub(V::LANES) else {
+                    return (0..len).for_each(|at| *to.add(at) = (*from.add(at)).cast());
+                };
+                for at in (0..end).step_by(V::LANES) {
+                    stored::store(stored::load::<V, T>(from.add(at)), to.add(at));
+                }
+                stored::store(stored::load::<V, T>(from.add(end)), to.add(end));
+            },
+        )
+    })
 }
 
 /// Copies elements of four bytes. Vectors move their bits untouched, whatever type they are.
