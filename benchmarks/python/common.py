@@ -137,6 +137,12 @@ def geometric_mean(ratios: Iterable[float]) -> float:
     return statistics.geometric_mean(ratios)
 
 
+def spread(values: Sequence[float], form: str) -> str:
+    """The median and, in brackets, the range, each in the format `form`."""
+    middle, least, most = (form.format(pick(values)) for pick in (statistics.median, min, max))
+    return f"{middle} ({least} to {most})"
+
+
 def processor() -> str:
     """The processor's name and, where the system tells, its family and widest vectors."""
     path = Path("/proc/cpuinfo")

@@ -121,7 +121,8 @@ def print_speeds(results: list[Result]) -> None:
         ["model", "batch", "threads", "ms", "of peak", *(f"vs {title}" for title in peers.values())], rows
     )
     least = min(result.speeds["onnxruntime"] for result in results)
-    print(f"1.05× ONNX Runtime: {common.verdict(means['onnxruntime'] >= 1.05)}")
+    for goal in (1.05, 1.15):
+        print(f"{goal}× ONNX Runtime: {common.verdict(means['onnxruntime'] >= goal)}")
     print(f"none under 0.9×: {common.verdict(least >= 0.9)}")
     print(f"1.5× PyTorch eager: {common.verdict(means['eager'] >= 1.5)}\n")
 

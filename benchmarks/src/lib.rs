@@ -65,3 +65,50 @@ fn multiply_add_flops<V: Simd, const SUMS: usize>() -> f64 {
     });
     (2 * V::LANES * SUMS * STEPS) as f64 / seconds
 }
+
+/// The bytes per second at which `threads` threads can read a block of `bytes`, by the fastest of several patterns.
+pub fn read_bandwidth(bytes: usize, threads: usize) -> foldspar::Result<f64> {
+    let patterns = match Isa::current() {
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx512 => patterns::<simd::avx512::Vector>(),
+        #[cfg(target_arch = "x86_64")]
+        Isa::Avx2 => patterns::<simd::avx2::Vector>(),
+        _ => patterns::<simd::portable::Vector>(),
+    };
+    let ones = foldspar::Tensor::ones([bytes / size_of::<f32>()])?;
+    // SAFETY: the tensor is contiguous f32, and outlives the slice.
+    let values = unsafe { std::slice::from_raw_parts(ones.data_ptr().cast::<f32>(), ones.numel()) };
+    let seconds = patterns.map(|read| {
+        time(Duration::from_millis(100), || {
+            std::thread::scope(|scope| {
+                let mut parts = values.chunks(values.len().div_ceil(threads));
+                let own = parts.next();
+                parts.for_each(|part| _ = scope.spawn(move || black_box(read(part))));
+                own.map(read)
+            })
+        })
+    });
+    Ok(bytes as f64 / seconds.into_iter().fold(f64::INFINITY, f64::min))
+}
+
+fn patterns<V: Simd>() -> [fn(&[f32]) -> f32; 4] {
+    [read::<V, 2>, read::<V, 4>, read::<V, 6>, read::<V, 8>]
+}
+
+/// Adds up `values` as that many streams, which are read side by side.
+fn read<V: Simd, const STREAMS: usize>(values: &[f32]) -> f32 {
+    let length = values.len() / STREAMS;
+    V::vectorize(
+        #[inline(always)]
+        || {
+            let mut sums = [V::zero(); STREAMS];
+            for start in (0..length / V::LANES).map(|at| at * V::LANES) {
+                for (stream, sum) in sums.iter_mut().enumerate() {
+                    // SAFETY: the vector ends within its stream, and the streams within `values`.
+                    *sum = *sum + unsafe { V::load(values.as_ptr().add(stream * length + start)) };
+                }
+            }
+            sums.iter().fold(0.0, |total, sum| total + sum.sum())
+        },
+    )
+}
