@@ -77,6 +77,10 @@ pub mod prelude {
 struct Readme;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../../docs/pytorch.md")]
+struct FromPyTorch;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../../docs/gpu.md")]
 struct Gpus;
 
