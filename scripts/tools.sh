@@ -33,12 +33,13 @@ has_mpi() {
         { compgen -G '/usr/lib/llvm-*/lib/libclang.so' >/dev/null || has_program clang clang libclang-dev; }
 }
 
-# Whether `cargo deny` can be run, after fetching conda-forge's build of it. Compiling it takes minutes.
+# Whether `cargo deny` can be run, after fetching conda-forge's build. Without micromamba it is compiled, in minutes.
 has_cargo_deny() {
     local prefix=$PWD/target/tools/cargo-deny
     PATH=$PATH:$prefix/bin
     command -v cargo-deny >/dev/null || ! command -v micromamba >/dev/null ||
         micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge cargo-deny=0.19 || true
+    command -v cargo-deny >/dev/null || cargo install --quiet --locked --root "$prefix" cargo-deny@^0.19 || true
     command -v cargo-deny >/dev/null || missing "cargo-deny"
 }
 
