@@ -66,6 +66,9 @@ def _borrowed(x: Any, from_anywhere: bool, copy: bool | None) -> Tensor:
     if not hasattr(x, "__dlpack__"):
         return borrow(x, False, copy)
     framework = framework_of(x)
+    # An array is on the CPU, so it need not be asked.
+    if framework == "numpy":
+        return borrow(_capsule(x), False, copy)
     if framework == "torch" and x.is_neg():
         # PyTorch would lend the memory without its sign.
         if copy is False:
@@ -85,7 +88,8 @@ def _borrowed(x: Any, from_anywhere: bool, copy: bool | None) -> Tensor:
 
 def _capsule(x: Any, **options: int) -> object:
     try:
-        return x.__dlpack__(max_version=(1, 0), **options)
+        # Even no options make the call slower.
+        return x.__dlpack__(max_version=(1, 0), **options) if options else x.__dlpack__(max_version=(1, 0))
     except TypeError:
         return x.__dlpack__(**options)
 

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import ctypes
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from . import _native, _random, _types, memory
@@ -185,6 +183,10 @@ def install_pytorch_allocator() -> None:
     That memory then counts in this module's figures and obeys `foldspar.memory.set_limit`. PyTorch's own
     figures, its CUDA graphs and its CUDA IPC do not work with a pluggable allocator.
     """
+    # At the top, the first two would be a sixth of `import foldspar`.
+    import ctypes
+    from pathlib import Path
+
     import torch
 
     if not is_available() or not torch.backends.cuda.is_built():
