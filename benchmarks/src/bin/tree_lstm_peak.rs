@@ -4,9 +4,6 @@
 // The example's files hold more than training needs.
 #![allow(dead_code)]
 
-#[cfg(test)]
-#[path = "../../../crates/foldspar/examples/tree_lstm/listops.rs"]
-mod listops;
 #[path = "../../../crates/foldspar/examples/tree_lstm/model.rs"]
 mod model;
 #[path = "../../../crates/foldspar/examples/tree_lstm/sst.rs"]
