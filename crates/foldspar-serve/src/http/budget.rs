@@ -62,8 +62,10 @@ pub(super) struct Outgoing {
 }
 
 impl Outgoing {
-    pub fn new(budget: &Arc<Budget>) -> Outgoing {
-        Outgoing { bytes: Vec::new(), share: budget.share(), refusal: None }
+    /// An empty body, which has room for a small answer.
+    pub fn new(budget: &Arc<Budget>) -> Result<Outgoing, Refusal> {
+        let mut body = Outgoing { bytes: Vec::new(), share: budget.share(), refusal: None };
+        body.make_room(FIRST_ROOM.min(budget.total)).map(|()| body)
     }
 
     pub fn add_bytes(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
@@ -95,7 +97,9 @@ impl Outgoing {
         if needed > total {
             return Err(Refusal::bad(format!("the response is too large; the limit is {total} bytes")));
         }
-        let wanted = (room + room / 2).max(FIRST_ROOM).clamp(needed, total);
+        // Spare room saves copies, but takes at most half of what others could still have.
+        let spare = (room / 2).min(self.share.budget.left.load(Relaxed) / 2);
+        let wanted = (room + spare).clamp(needed, total);
         self.share.grow(wanted - room)?;
         self.bytes.reserve_exact(wanted - self.bytes.len());
         Ok(())
@@ -118,5 +122,26 @@ impl Write for Outgoing {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_response_can_take_all_that_is_left_and_no_more() {
+        for piece in [1, 7, 3000] {
+            let budget = Budget::new(21_100);
+            let mut other = budget.share();
+            assert!(other.grow(100).is_ok());
+            let Ok(mut body) = Outgoing::new(&budget) else { panic!("there is room") };
+            assert!(
+                (0..21_000 / piece).all(|_| body.add_bytes(&vec![0; piece]).is_ok()),
+                "{piece} at a time"
+            );
+            let status = body.add_bytes(&[0]).map_err(|refusal| refusal.status);
+            assert_eq!(status, Err(StatusCode::SERVICE_UNAVAILABLE));
+        }
     }
 }

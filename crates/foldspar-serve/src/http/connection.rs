@@ -119,6 +119,9 @@ async fn converse(
     mut stopping: watch::Receiver<()>,
 ) {
     let _ = stream.set_nodelay(true);
+    // A slow reader shows progress only when the socket takes more, which by default waits for megabytes to drain.
+    #[cfg(target_os = "linux")]
+    let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(128 << 10);
     // Until then, the runtime may not know of a request that has already come.
     let _ = timeout(patience, stream.writable()).await;
     let mut builder = http1::Builder::new();

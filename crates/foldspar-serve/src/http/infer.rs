@@ -56,15 +56,17 @@ async fn answer(
         let Payload { bytes, share, .. } = payload;
         Ok((decode::request(&bytes, json_len?.unwrap_or(bytes.len()), &model, most_time)?, share))
     });
-    let ((request, wishes), _share) =
+    let ((request, wishes), share) =
         decoded.await.inspect_err(|_| lock(&engine.shared().tally).count_malformed())?;
+    // A model may keep state, so a request that is to be refused should be so before it runs.
+    let body = Outgoing::new(&app.body_bytes)?;
     // Requests that came at the same moment get this far too, and then they are batched.
     tokio::task::yield_now().await;
     let answer = run(&engine, &version, request, Arc::strong_count(&company) == 2).await?;
     let is_binary = wishes.outputs.iter().all(|it| it.is_binary && it.classes.is_none())
         && (wishes.is_binary || !wishes.outputs.is_empty());
     let is_large = elements(&answer.outputs) > if is_binary { MOST_BINARY / 4 } else { MOST_TEXT / 8 };
-    let body = Outgoing::new(&app.body_bytes);
+    drop(share);
     aside_if(is_large, move || encode::response(&name, &version.outputs, &answer, wishes, body)).await
 }
 

@@ -104,7 +104,7 @@ fn curl_line(curl: &str, url: &str, version: &Version) -> String {
 }
 
 pub(super) async fn example(State(app): State<Arc<App>>, served: Served) -> Result<Response, Refusal> {
-    let mut body = Outgoing::new(&app.body_bytes);
+    let mut body = Outgoing::new(&app.body_bytes)?;
     body.add_bytes(example_request(&served.version).as_bytes())?;
     Ok(([(header::CONTENT_TYPE, "application/json")], body.into_body()).into_response())
 }
