@@ -16,8 +16,8 @@ use crate::threads::lock;
 const PREFIX: &str = ".foldspar-";
 const SUFFIX: &str = ".tmp";
 
-/// Some shared file systems do not show one machine's locks to another. So a file that was meant for another target
-/// is removed only when nothing has been written to it for this long.
+/// Some shared file systems do not show one machine's locks to another. So a file that is from another machine, or
+/// for another target, is removed only when nothing has been written to it for this long.
 const PATIENCE: Duration = Duration::from_secs(600);
 
 /// The name of a file that is removed unless it has been renamed.
@@ -31,7 +31,8 @@ impl Temporary {
             target.parent().zip(target.file_name()).filter(|_| old.as_ref().is_none_or(|old| old.is_file()));
         let (directory, name) =
             place.ok_or_else(|| io::Error::other("it is not a regular file; name a file to write"))?;
-        let stem = format!("{PREFIX}{:08x}-", crc32fast::hash(name.as_encoded_bytes()));
+        let machine = fs::read("/proc/sys/kernel/hostname").unwrap_or_default();
+        let stem = format!("{PREFIX}{:08x}-", crc32fast::hash(&[name.as_encoded_bytes(), &machine].concat()));
         sweep(directory, &stem);
         loop {
             let path = directory.join(format!("{stem}{:016x}{SUFFIX}", RandomState::new().hash_one(0)));
@@ -67,7 +68,7 @@ impl Drop for Temporary {
 }
 
 /// Removes the abandoned files in `directory`. It looks once for each process, so that saving many files does not take
-/// quadratic time. The names of those for the present target start with `stem`.
+/// quadratic time. The names of this machine's for the present target start with `stem`.
 fn sweep(directory: &Path, stem: &str) {
     static SWEPT: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
     if lock(&SWEPT).insert(directory.to_owned()) {

@@ -180,6 +180,9 @@ fn embedding(weight: &Tensor, indices: &Tensor, padding: i64, by_frequency: bool
 }
 
 fn block_diagonal(blocks: &[Tensor]) -> Result<Tensor> {
+    if blocks.is_empty() {
+        return Tensor::zeros([1, 0]);
+    }
     let width = |block: &Tensor| block.shape().last().copied().unwrap_or(1);
     let (total, mut before) = (blocks.iter().map(width).fold(0, usize::saturating_add), 0);
     let mut bands = Vec::new();
