@@ -160,21 +160,26 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    fn send(&mut self, edge: &Edge, shape: &Shape, dtype: DType, piece: Piece) -> Result<()> {
+    /// Whether anyone will look at the gradient of `node`'s outputs.
+    fn is_observed(&self, node: &Arc<Node>) -> bool {
+        let is_target = |to: &Targets<'_>| to.edges.iter().any(|to| Arc::ptr_eq(&to.node, node));
+        node.is_watched() || self.targets.as_ref().is_some_and(is_target)
+    }
+
+    fn send(&mut self, mut edge: &Edge, shape: &Shape, dtype: DType, piece: Piece) -> Result<()> {
+        while let Some(before) = edge.same_as().filter(|_| !self.is_observed(&edge.node)) {
+            edge = before;
+        }
         // A layer transposes its weight at each call. Products pass through that untaken, so that they meet at
         // the weight, and give a gradient in the weight's own layout.
         if let (Piece::Product { left, right }, Rule::Alias(Alias::Permute(order))) =
             (&piece, &edge.node.rule)
             && order[..] == [1, 0]
-            && !edge.node.is_watched()
-            && self
-                .targets
-                .as_ref()
-                .is_none_or(|to| !to.edges.iter().any(|to| Arc::ptr_eq(&to.node, &edge.node)))
+            && !self.is_observed(&edge.node)
             && let Some(before) = &edge.node.inputs[0].edge
         {
             let piece = Piece::Product { left: right.t()?, right: left.t()? };
-            return self.add(before, &edge.node.inputs[0].shape, dtype, piece);
+            return self.send(before, &edge.node.inputs[0].shape, dtype, piece);
         }
         self.add(edge, shape, dtype, piece)
     }

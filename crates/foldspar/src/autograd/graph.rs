@@ -87,15 +87,34 @@ impl Edge {
         (Arc::as_ptr(&self.node) as usize, self.output)
     }
 
-    /// The operation that made this output and its rule, unless this is a leaf.
+    /// The edge that this is a view of, if that view changes nothing.
+    pub(super) fn same_as(&self) -> Option<&Edge> {
+        if let Rule::Alias(Alias::Same) = self.node.rule { self.node.inputs[0].edge.as_ref() } else { None }
+    }
+
+    /// The operation that made this output and its rule, unless this is a leaf. Many operations end in a view that
+    /// changes nothing, which does not count.
     pub(crate) fn origin(&self) -> Option<(&'static str, &Rule)> {
-        Some((self.node.name, &self.node.rule)).filter(|(_, rule)| !matches!(rule, Rule::Leaf(_)))
+        let steps = std::iter::successors(Some(self), |edge| edge.same_as());
+        let made = steps.filter(|edge| !matches!(edge.node.rule, Rule::Leaf(_))).last()?;
+        Some((made.node.name, &made.node.rule))
+    }
+
+    /// A new leaf that takes the place of this one, and keeps its hooks.
+    pub(crate) fn renewed(&self) -> Edge {
+        let leaf = Edge::leaf();
+        if let (Rule::Leaf(_), Some(watchers)) = (&self.node.rule, self.node.watchers.get()) {
+            leaf.node.watchers.get_or_init(|| watchers.clone());
+        }
+        leaf
     }
 
     /// Names the last step of a composite operation after the whole, unless that step is older than it.
     pub(crate) fn rename(&mut self, name: &'static str) {
-        if let Some(node) = Arc::get_mut(&mut self.node) {
+        let mut next = Some(self);
+        while let Some(node) = next.and_then(|edge| Arc::get_mut(&mut edge.node)) {
             node.name = name;
+            next = if let Rule::Alias(Alias::Same) = node.rule { node.inputs[0].edge.as_mut() } else { None };
         }
     }
 

@@ -48,7 +48,8 @@ impl Tensor {
     /// a tensor, of the same shape, type and device, that is the gradient from then on. Its error ends the pass.
     ///
     /// Hooks run in the order of their registration, and clones of this tensor share them. A hook that captures
-    /// this tensor keeps its graph alive until it is removed.
+    /// this tensor keeps its graph alive until it is removed. A parameter keeps its hooks when it moves to another
+    /// type or device, and loses them when it is frozen.
     pub fn register_hook(
         &self,
         hook: impl Fn(&Tensor) -> Result<Option<Tensor>> + Send + Sync + 'static,
@@ -63,7 +64,7 @@ impl Tensor {
     }
 
     /// Makes [`Tensor::backward`] collect this tensor's [`Tensor::grad`], though it is not a leaf. A write to the
-    /// tensor ends that.
+    /// tensor ends that. Unlike PyTorch's, [`grad`](super::grad) adds nothing to it.
     pub fn retain_grad(&self) -> Result<()> {
         let edge = self.watchable("retain_grad")?;
         if !self.is_leaf() {

@@ -21,6 +21,8 @@ pub(crate) type Outputs = SmallVec<[Tensor; 2]>;
 /// A way to look at a tensor's memory without copying it.
 #[derive(Clone, Debug)]
 pub(crate) enum Alias {
+    /// No change. Its node only lets the view's gradient be told from its input's.
+    Same,
     /// The same elements in the same order.
     Reshape,
     /// Repeats along new dimensions and those of size 1.
@@ -145,6 +147,16 @@ pub(crate) fn view(name: &'static str, input: &Tensor, alias: Alias, layout: Lay
     let mut output = Tensor { data: Arc::new(data), edge: None };
     if autograd::is_recorded(&[input]) {
         autograd::record(name, Rule::Alias(alias), &[input], std::slice::from_mut(&mut output))?;
+    }
+    Ok(output)
+}
+
+/// A [`view`] of `input` as it is.
+#[inline]
+pub(crate) fn same_view(name: &'static str, input: &Tensor) -> Result<Tensor> {
+    let mut output = input.clone();
+    if autograd::is_recorded(&[input]) {
+        autograd::record(name, Rule::Alias(Alias::Same), &[input], std::slice::from_mut(&mut output))?;
     }
     Ok(output)
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use crate::autograd::no_grad;
+use crate::autograd::{Edge, no_grad};
 use crate::compile::trace;
 use crate::threads::lock;
 use crate::{Result, Tensor};
@@ -47,11 +47,10 @@ impl Param {
         values.data.storage.mark_as_weight();
         let is_alike = (tensor.shape(), tensor.dtype(), tensor.device())
             == (values.shape(), values.dtype(), values.device());
-        if !is_alike && tensor.requires_grad() {
-            *tensor = values.detach().with_grad();
-        } else {
-            tensor.data = values.data;
+        if !is_alike {
+            tensor.edge = tensor.edge.as_ref().map(Edge::renewed);
         }
+        tensor.data = values.data;
     }
 
     /// Writes to the values in place, without recording. `write` must not use this parameter in any other way.

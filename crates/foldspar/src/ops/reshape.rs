@@ -3,7 +3,7 @@
 use foldspar_core::Layout;
 use foldspar_macros::chain;
 
-use crate::dispatch::{Alias, view};
+use crate::dispatch::{Alias, same_view, view};
 use crate::tensor::size_list;
 use crate::{Dims, Error, Result, Shape, Sizes, Tensor};
 
@@ -124,7 +124,7 @@ impl Tensor {
         };
         let shape: Option<Shape> = sizes.iter().enumerate().map(size).collect();
         match shape.and_then(|shape| self.data.layout.expand(&shape)) {
-            Some(layout) if layout.shape == *from => Ok(self.clone()),
+            Some(layout) if layout.shape == *from => same_view("expand", self),
             Some(layout) => view("expand", self, Alias::Expand, layout),
             None => {
                 let rule = "counted from the end, each size must stay the same or have been 1";
@@ -151,7 +151,7 @@ impl Tensor {
     /// `shape` has as many elements as this tensor.
     pub(crate) fn reshaped(&self, name: &'static str, shape: Shape) -> Result<Tensor> {
         if shape == *self.shape() {
-            return Ok(self.clone());
+            return same_view(name, self);
         }
         match self.data.layout.reshape(&shape) {
             Some(layout) => view(name, self, Alias::Reshape, layout),

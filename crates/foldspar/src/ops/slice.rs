@@ -4,7 +4,7 @@ use foldspar_core::Layout;
 use foldspar_core::op::Span;
 use foldspar_macros::chain;
 
-use crate::dispatch::{Alias, view};
+use crate::dispatch::{Alias, same_view, view};
 use crate::tensor::{size_list, wrap_index};
 use crate::{Error, Result, Shape, Sizes, Tensor, TensorIndex};
 
@@ -189,7 +189,7 @@ impl Tensor {
     /// `count` positions along `axis`, all of which exist.
     pub(crate) fn sliced(&self, name: &'static str, axis: usize, span: Span, count: usize) -> Result<Tensor> {
         if span == Span::WHOLE && count == self.shape()[axis] {
-            return Ok(self.clone());
+            return same_view(name, self);
         }
         view(
             name,

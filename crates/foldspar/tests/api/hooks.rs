@@ -142,3 +142,33 @@ fn a_hook_may_remove_itself_and_dies_with_its_graph() -> Result<()> {
     late.remove();
     Ok(())
 }
+
+#[test]
+fn a_view_that_changes_nothing_has_a_gradient_of_its_own() -> Result<()> {
+    type View = fn(&Tensor) -> Result<Tensor>;
+    let views: [(&str, View); 4] = [
+        ("reshape", |x| x.reshape([2])),
+        ("narrow", |x| x.narrow(0, 0, 2)),
+        ("expand", |x| x.expand([2])),
+        ("view_as", |x| x.view_as(x)),
+    ];
+    for (name, view) in views {
+        let x = leaf();
+        let y = view(&x)?;
+        assert_eq!(grad(&y.mul(2).add(&x)?, &[&y])?[0], [2., 2.], "{name}");
+        y.register_hook(|grad| grad.neg().map(Some))?;
+        y.mul(2).add(&x).backward()?;
+        assert_eq!(x.grad()?, [-1., -1.], "{name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_parameter_keeps_its_hooks_in_another_type() -> Result<()> {
+    let layer = Linear::new(2, 1)?;
+    let seen = watch(&layer.weight.get())?;
+    layer.to(DType::F64)?;
+    layer.forward(&leaf().to(DType::F64)?).backward()?;
+    assert_eq!(seen(), [[1., 2.]]);
+    Ok(())
+}

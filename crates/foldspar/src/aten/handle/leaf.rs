@@ -37,8 +37,8 @@ impl Handle {
         if fits && is_same && self.aliases(source) {
             return Ok(());
         }
-        if !fits && old.requires_grad() {
-            old = new.detach().with_grad();
+        if !fits {
+            old.edge = old.edge.as_ref().map(Edge::renewed);
         }
         self.become_view_of(source, old.edge)
     }

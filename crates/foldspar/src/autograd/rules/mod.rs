@@ -184,7 +184,7 @@ pub(super) fn apply(step: &Backward<'_>) -> Result<Pieces> {
 fn view(alias: &Alias, grad: &Tensor, shape: &Shape) -> Result<Piece> {
     Ok(Piece::Dense(match *alias {
         Alias::Reshape => grad.reshape(shape)?,
-        Alias::Expand => grad.clone(),
+        Alias::Same | Alias::Expand => grad.clone(),
         Alias::Conj => grad.conj()?,
         Alias::Permute(ref order) => {
             let mut inverse = order.clone();

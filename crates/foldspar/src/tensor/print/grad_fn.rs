@@ -15,7 +15,7 @@ pub(super) fn name(op: &str, rule: &Rule, rank: usize) -> String {
         ("linear" | "addmm", Rule::Op(Op::Matmul)) => "addmm",
         (_, Rule::Op(Op::Matmul)) if rank > 2 => "bmm",
         (_, Rule::Op(Op::Matmul)) => "mm",
-        ("linear" | "reshape" | "flatten", Rule::Alias(Alias::Reshape)) => "view",
+        ("linear" | "reshape" | "flatten", Rule::Alias(Alias::Reshape | Alias::Same)) => "view",
         ("to", _) => "to_copy",
         ("copy" | "contiguous", _) => "clone",
         ("narrow", _) => "slice",
