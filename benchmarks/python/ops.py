@@ -71,7 +71,7 @@ def cases() -> dict[str, Callable[[], object]]:
 
 
 def serve() -> None:
-    """Answers for PyTorch, in the form that `src/bin/ops.rs` describes. `list` asks for the cases."""
+    """Answers for PyTorch, in the form that `harness/src/ops.rs` describes. `list` asks for the cases."""
     import torch
 
     def checksum(result: object) -> float:

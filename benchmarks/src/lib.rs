@@ -1,33 +1,10 @@
-//! Timing for the benchmark binaries. `python/common.py` runs them, and times Python peers in the same way.
+//! Timing for the benchmark binaries, and the limits of the machine.
 
 use std::hint::black_box;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use foldspar_cpu::simd::{self, Isa, Simd};
-
-/// The seconds that one call of `work` takes: the median of batches that fill `budget`, after a warm-up.
-pub fn time<R>(budget: Duration, mut work: impl FnMut() -> R) -> f64 {
-    let mut batch = |calls: u32| {
-        let start = Instant::now();
-        (0..calls).for_each(|_| drop(black_box(work())));
-        start.elapsed()
-    };
-    let mut calls = 1;
-    while batch(calls) < budget / 16 {
-        calls *= 2;
-    }
-    let (start, mut batches) = (Instant::now(), Vec::new());
-    while batches.len() < 3 || start.elapsed() < budget {
-        batches.push(batch(calls));
-    }
-    batches.sort();
-    batches[batches.len() / 2].as_secs_f64() / f64::from(calls)
-}
-
-/// Prints one figure as `NAME<tab>VALUE`, which is what `common.run` collects.
-pub fn report(name: &str, value: f64) {
-    println!("{name}\t{value:e}");
-}
+pub use foldspar_harness::{report, time};
 
 /// The FLOP/s of a loop of the widest f32 fused multiply-add, on `threads` threads at once.
 pub fn peak_flops(threads: usize) -> f64 {

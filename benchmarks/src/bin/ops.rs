@@ -1,21 +1,8 @@
 //! Times common operations through the public API, one request at a time, for `python/ops.py`.
-//!
-//! A request is a line `SECONDS CASE`, and the answer is a line with the seconds per call. `check CASE` asks for a
-//! checksum of the result instead.
-
-use std::error::Error;
-use std::time::Duration;
 
 use foldspar::prelude::*;
 use foldspar::{DType, Result};
-use foldspar_benchmarks::time;
-
-const SIDE: usize = 2048;
-
-/// `count` whole numbers below `bound`, in no simple order.
-fn scrambled(count: usize, factor: i64, bound: i64) -> Result<Tensor> {
-    Tensor::from_vec([count], (0..count as i64).map(|at| (at * factor + at * at / 7) % bound).collect())
-}
+use foldspar_harness::ops::{self, SIDE, Values};
 
 struct Operands {
     a: Tensor,
@@ -31,15 +18,15 @@ struct Operands {
 
 impl Operands {
     fn new() -> Result<Operands> {
-        let matrix = |factor| scrambled(SIDE * SIDE, factor, 8191).div(1024).sub(3.5).reshape([SIDE, SIDE]);
-        let (a, b) = (matrix(31)?, matrix(57)?);
+        let Values { a, b, rows, picks } = Values::scrambled();
+        let (a, b) = (Tensor::from_vec([SIDE, SIDE], a)?, Tensor::from_vec([SIDE, SIDE], b)?);
         Ok(Operands {
             positive: b.add(4)?,
             row: a.select(0, 1).copy()?,
             column: b.narrow(1, 0, 1).add(4)?,
             mask: a.lt(&b)?,
-            rows: scrambled(SIDE, 13, SIDE as i64)?,
-            picks: scrambled(SIDE * SIDE, 13, SIDE as i64).reshape([SIDE, SIDE])?,
+            rows: Tensor::from_vec([SIDE], rows)?,
+            picks: Tensor::from_vec([SIDE, SIDE], picks)?,
             small: a.select(0, 0).narrow(0, 0, 16).copy()?,
             a,
             b,
@@ -84,24 +71,6 @@ fn case(name: &str) -> Option<fn(&Operands) -> Result<Tensor>> {
     })
 }
 
-/// A sum in which the position of each element counts.
-fn checksum(result: &Tensor) -> Result<f64> {
-    let values = result.to(DType::F64)?.to_vec::<f64>()?;
-    Ok(values.iter().enumerate().map(|(at, value)| value.abs() * (at % 7 + 1) as f64).sum())
-}
-
-fn main() -> std::result::Result<(), Box<dyn Error>> {
-    let operands = Operands::new()?;
-    for line in std::io::stdin().lines() {
-        let line = line?;
-        let (seconds, name) =
-            line.split_once(' ').ok_or_else(|| format!("cannot read the request {line:?}"))?;
-        let work = case(name).ok_or_else(|| format!("no case is called {name}"))?;
-        let answer = match seconds {
-            "check" => checksum(&work(&operands)?)?,
-            _ => time(Duration::try_from_secs_f64(seconds.parse()?)?, || work(&operands)),
-        };
-        println!("{answer}");
-    }
-    Ok(())
+fn main() -> foldspar_harness::Result<()> {
+    ops::serve(&Operands::new()?, case, |result| Ok(result?.to(DType::F64)?.to_vec()?))
 }
