@@ -22,7 +22,7 @@ from time import perf_counter
 BENCHMARKS = Path(__file__).resolve().parent.parent
 DATA = Path(os.environ.get("FOLDSPAR_DATA", BENCHMARKS.parent.parent / "shared" / "data"))
 THREADS = (1, 2)
-THREAD_VARIABLES = ("FOLDSPAR", "OMP", "MKL", "OPENBLAS", "RAYON", "MATMUL")
+THREAD_VARIABLES = ("FOLDSPAR", "OMP", "MKL", "OPENBLAS", "RAYON", "MATMUL", "RTEN")
 # glibc told to keep all that is freed and to use huge pages. Other C libraries ignore it.
 TUNED_GLIBC = (
     "GLIBC_TUNABLES=glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=17179869184:glibc.malloc.hugetlb=1"

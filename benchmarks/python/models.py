@@ -21,6 +21,8 @@ VISION = ["resnet50", "mobilenet_v2", "squeezenet1_1", "vit_b_16"]
 MODELS = [*VISION, "distilbert", "minilm", "distilgpt2", "whisper_encoder"]
 BATCHES = (1, 8)
 ROUNDS = 3
+# Of an output, as a share of its largest magnitude.
+TOLERANCE = 1e-4
 
 
 @dataclass
@@ -147,7 +149,7 @@ def print_costs(results: list[Result]) -> None:
     ]
     common.print_table(header, rows)
     goals: dict[str, Callable[[Result], bool]] = {
-        "within 1e-4 of the largest output": lambda each: each.error <= 1e-4,
+        "within 1e-4 of the largest output": lambda each: each.error <= TOLERANCE,
         "a warm run allocates its one output": lambda each: each.allocations == 1,
         "less memory than ONNX Runtime": lambda each: each.resident[0] < each.resident[1],
         "a tenth of PyTorch's start-up": lambda each: each.start_up[0] <= each.start_up[1] / 10,
