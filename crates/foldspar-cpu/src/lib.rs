@@ -29,7 +29,6 @@ mod search;
 pub mod simd;
 mod softmax;
 mod sort;
-mod spare;
 #[cfg(test)]
 mod tests;
 mod tile;

@@ -7,7 +7,7 @@ use foldspar_core::{DType, Element, Result, View};
 
 use crate::block::{Elements, reading, writing};
 use crate::pool;
-use crate::spare::Scratch;
+use crate::scratch::Scratch;
 use crate::tile::{lane_type, with_type};
 
 /// The elements that are worth a thread.

@@ -10,10 +10,9 @@ use foldspar_core::{DType, Result, View};
 use rows::{exponentiate, hide, largest, softmax_grad};
 
 use crate::matmul::{Matrix, Number, Operand, Panels, Product};
-use crate::scratch::{Temporary, with_scratch};
+use crate::scratch::{Scratch, Temporary, with_scratch};
 use crate::simd::line::for_parts;
 use crate::simd::{Isa, MAX_LANES, Simd, with_simd};
-use crate::spare::Scratch;
 use crate::{pool, work};
 
 /// The multiply-adds that are worth a thread.

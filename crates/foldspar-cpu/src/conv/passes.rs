@@ -9,7 +9,7 @@ use super::problem::{Problem, Section};
 use crate::image::{Block, Frame, Grid, Stage};
 use crate::matmul::Number;
 use crate::pool;
-use crate::spare::Scratch;
+use crate::scratch::Scratch;
 
 /// The multiply-adds that repay handing work to another thread.
 pub(super) const GRAIN: usize = 1 << 17;

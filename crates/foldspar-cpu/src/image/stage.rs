@@ -7,8 +7,8 @@ use foldspar_core::{Element, Result};
 use super::frame::Cut;
 use super::transfer::Transfer;
 use super::{Axes, Block, Frame};
+use crate::scratch::Scratch;
 use crate::simd::Isa;
-use crate::spare::Scratch;
 
 /// Room for the blocks of a [`Frame`], one after another.
 pub(crate) struct Stage<'a, T> {

@@ -12,9 +12,8 @@ use smallvec::SmallVec;
 
 use super::{GRAIN, Operand, Tiling, cost, division_by_zero, kernel, operand, value_type};
 use crate::pool;
-use crate::scratch::{SCRATCH_BYTES, with_scratch};
+use crate::scratch::{SCRATCH_BYTES, Scratch, with_scratch};
 use crate::simd::Isa;
-use crate::spare::Scratch;
 use crate::tile::{Grid, Kernel, Slot};
 
 /// The elements of a tile when there are no registers to keep in cache.

@@ -7,7 +7,7 @@ use super::copy::padded;
 use super::matrix::{even_step, pieces, strips};
 use super::tile::Strip;
 use super::{Matrix, Number, Operand, Panels, Product};
-use crate::spare::Scratch;
+use crate::scratch::Scratch;
 
 /// The most terms summed in registers before they are added to the result.
 const DEPTH: usize = 384;

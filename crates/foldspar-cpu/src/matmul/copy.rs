@@ -6,8 +6,8 @@ use super::cache::LINE;
 use super::matrix::pieces;
 use super::vector::Vector;
 use super::{Kernels, Matrix, Number, Operand, Panels};
+use crate::scratch::Scratch;
 use crate::simd::MAX_LANES;
-use crate::spare::Scratch;
 
 impl<T: Number> Operand<'_, T> {
     /// Writes a block to `to`, whose rows have room up to a whole panel.

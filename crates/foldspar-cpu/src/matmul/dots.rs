@@ -10,7 +10,7 @@ use super::matrix::{Stored, even_step, pieces, strips};
 use super::vector::Vector;
 use super::{Matrix, Number, Operand, Product};
 use crate::scalar::Number as _;
-use crate::spare::Scratch;
+use crate::scratch::Scratch;
 
 /// The most rows for which this beats transposing `b`.
 pub(super) const MOST: usize = 32;

@@ -11,7 +11,7 @@ use super::matrix::{Stored, pieces, share};
 use super::vector::Vector;
 use super::{Number, Product};
 use crate::pool;
-use crate::spare::Scratch;
+use crate::scratch::Scratch;
 
 /// The rows of `b` that are read side by side.
 const STREAMS: usize = 4;
