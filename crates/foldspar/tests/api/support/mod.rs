@@ -3,6 +3,7 @@
 mod fused;
 pub mod golden;
 mod gradients;
+mod program;
 
 use std::process::Command;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use foldspar::prelude::*;
 use foldspar::{Complex64, ErrorKind};
 pub use fused::assert_fused;
 pub use gradients::{assert_gradients, gradients};
+pub use program::this_program;
 
 /// `sample` cases by default, and ten times as many in the full suite.
 pub fn case_count(sample: u64) -> u64 {
@@ -63,8 +65,9 @@ pub fn alone_with(variables: &[(&str, &str)], body: impl FnOnce() -> Result<()>)
 pub fn rerun() -> Option<Command> {
     const IS_ALONE: &str = "FOLDSPAR_TEST_ALONE";
     let name = thread::current().name().expect("a test's thread bears its name").to_owned();
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", "--nocapture", &name]).env(IS_ALONE, "1");
+    let mut words = this_program();
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words).args(["--exact", "--nocapture", &name]).env(IS_ALONE, "1");
     env::var_os(IS_ALONE).is_none().then_some(command)
 }
 

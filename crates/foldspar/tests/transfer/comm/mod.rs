@@ -12,6 +12,8 @@ use std::{env, thread};
 use foldspar::Result;
 use foldspar::comm::{Group, GroupOptions};
 
+use crate::support::this_program;
+
 const RANK: &str = "FOLDSPAR_TEST_RANK";
 const NAME: &str = "FOLDSPAR_TEST_GROUP";
 /// For waits that should end well.
@@ -25,8 +27,7 @@ fn test_name() -> String {
 
 /// Starts the calling test in another process, through `launcher` if that is not empty.
 fn start(launcher: &[&str], variables: &[(&str, String)]) -> Child {
-    let program = env::current_exe().unwrap().into_os_string();
-    let mut words = launcher.iter().map(Into::into).chain([program]);
+    let mut words = launcher.iter().map(Into::into).chain(this_program());
     let mut command = Command::new(words.next().unwrap());
     command.args(words).args(["--exact", &test_name(), "--nocapture"]).envs(variables.iter().cloned());
     command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
