@@ -3,18 +3,17 @@
 mod fused;
 pub mod golden;
 mod gradients;
-mod program;
+mod process;
 
-use std::process::Command;
+use std::env;
 use std::sync::Arc;
-use std::{env, thread};
 
 use foldspar::memory::{self, PlainAllocator};
 use foldspar::prelude::*;
 use foldspar::{Complex64, ErrorKind};
 pub use fused::assert_fused;
 pub use gradients::{assert_gradients, gradients};
-pub use program::this_program;
+pub use process::*;
 
 /// `sample` cases by default, and ten times as many in the full suite.
 pub fn case_count(sample: u64) -> u64 {
@@ -45,30 +44,6 @@ pub fn seeds(sample: u64) -> impl Iterator<Item = (u64, Device)> {
     // The full suite has more seeds, and so needs no larger share of them on the GPU.
     let devices = move |seed| if seed < sample { devices_for(seed) } else { vec![Device::Cpu] };
     (0..case_count(sample)).flat_map(move |seed| devices(seed).into_iter().map(move |device| (seed, device)))
-}
-
-/// Runs the calling test's `body` in a process of its own, since the figures and settings are process-wide.
-pub fn alone(body: impl FnOnce() -> Result<()>) -> Result<()> {
-    alone_with(&[], body).map(drop)
-}
-
-/// [`alone`] with these environment variables. It gives what the process printed, but not within that process.
-pub fn alone_with(variables: &[(&str, &str)], body: impl FnOnce() -> Result<()>) -> Result<Option<String>> {
-    let Some(mut command) = rerun() else { return body().map(|()| None) };
-    let output = command.envs(variables.iter().copied()).output().unwrap();
-    let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && report.contains(" 1 passed"), "{}\n{report}", output.status);
-    Ok(Some(report))
-}
-
-/// The command that runs the calling test in a process of its own, or `None` within that process.
-pub fn rerun() -> Option<Command> {
-    const IS_ALONE: &str = "FOLDSPAR_TEST_ALONE";
-    let name = thread::current().name().expect("a test's thread bears its name").to_owned();
-    let mut words = this_program();
-    let mut command = Command::new(words.next().unwrap());
-    command.args(words).args(["--exact", "--nocapture", &name]).env(IS_ALONE, "1");
-    env::var_os(IS_ALONE).is_none().then_some(command)
 }
 
 /// Runs `test` with the plain allocator, so that valgrind sees each block.

@@ -5,14 +5,14 @@ mod local;
 #[cfg(feature = "mpi")]
 mod mpi;
 
-use std::process::{self, Child, Command, Stdio};
+use std::process::{self, Child, Stdio};
 use std::time::Duration;
 use std::{env, thread};
 
 use foldspar::Result;
 use foldspar::comm::{Group, GroupOptions};
 
-use crate::support::this_program;
+use crate::support::{this_test, verdict};
 
 const RANK: &str = "FOLDSPAR_TEST_RANK";
 const NAME: &str = "FOLDSPAR_TEST_GROUP";
@@ -21,23 +21,15 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// For those that should not.
 const MOMENT: Duration = Duration::from_millis(50);
 
-fn test_name() -> String {
-    thread::current().name().expect("a test's thread bears its name").to_owned()
-}
-
 /// Starts the calling test in another process, through `launcher` if that is not empty.
 fn start(launcher: &[&str], variables: &[(&str, String)]) -> Child {
-    let mut words = launcher.iter().map(Into::into).chain(this_program());
-    let mut command = Command::new(words.next().unwrap());
-    command.args(words).args(["--exact", &test_name(), "--nocapture"]).envs(variables.iter().cloned());
-    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    let mut command = this_test(launcher);
+    command.envs(variables.iter().cloned()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }
 
 /// Whether it succeeded, and what it printed.
 fn outcome(child: Child) -> (bool, String) {
-    let output = child.wait_with_output().unwrap();
-    let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    (output.status.success() && report.contains(" 1 passed"), report)
+    verdict(child.wait_with_output().unwrap())
 }
 
 fn on_threads(size: usize, body: fn(Group) -> Result<()>) -> Result<()> {
