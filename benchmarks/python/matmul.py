@@ -48,6 +48,7 @@ CASES = [
     Case(1024, 1024, 8),
     Case(1024, 8, 1024),
 ]
+PEAK_CASE, PEAK_GOAL = Case(1024, 1024, 1024), 0.92
 
 
 def serve() -> None:
@@ -75,6 +76,15 @@ def worker(command: Sequence[str | Path], threads: int) -> Iterator[Callable[[st
     """Starts `command`, and gives a function that has it time one library on one case."""
     with common.worker(command, threads) as ask:
         yield lambda library, case: float(ask(library, *case, TURN_SECONDS))
+
+
+def share_of_peak(binary: Path, threads: int, rounds: int) -> None:
+    """Prints how near the product of `PEAK_CASE` comes to the peak that is measured just before it."""
+    flops = 2 * PEAK_CASE.m * PEAK_CASE.k * PEAK_CASE.n
+    with worker([binary], threads) as ask:
+        shares = [flops / ask("peak", PEAK_CASE) / ask("foldspar", PEAK_CASE) for _ in range(3 * rounds)]
+    figures = f"{PEAK_CASE} runs at {common.spread(shares, '{:.1%}')} of the peak (goal {PEAK_GOAL:.0%})"
+    print(f"{figures}: {common.verdict(median(shares) >= PEAK_GOAL)}", end="\n\n", flush=True)
 
 
 def compare(binary: Path, cases: Sequence[Case], threads: int, rounds: int) -> None:
@@ -124,6 +134,8 @@ def main() -> None:
     binary = common.build("matmul", features="peers")
     for threads in options.threads:
         compare(binary, options.cases, threads, options.rounds)
+        if PEAK_CASE in options.cases:
+            share_of_peak(binary, threads, options.rounds)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@
 use foldspar_core::DType;
 
 use crate::matmul::Number;
+use crate::matmul::cache::Upcoming;
 use crate::simd::{Isa, Simd, with_vector_type};
 
 /// The most terms summed in one sweep, so that their part of the panel stays in the nearest cache.
@@ -46,6 +47,8 @@ pub(super) struct Product<'a, T> {
     pub terms: &'a [isize],
     pub b: *const T,
     pub b_stride: usize,
+    /// Whether `b` is packed filters, of which the part that follows is needed next.
+    pub b_is_packed: bool,
     pub columns: usize,
     pub out: *mut T,
     pub outs: &'a [isize],
@@ -121,13 +124,21 @@ unsafe fn sweep<V: Simd, const R: usize, const W: usize, const LANEWISE: bool>(p
         #[inline(always)]
         || {
             let (product, mut row) = (*product, 0);
+            let mut upcoming = match product.b_is_packed {
+                true => Upcoming::new(
+                    product.b.wrapping_add(product.terms.len() * product.b_stride),
+                    product.b_stride,
+                    product.rows.len().div_ceil(R),
+                ),
+                false => Upcoming::none(product.b),
+            };
             // SAFETY: the caller vouches for the product.
             unsafe {
                 while product.rows.len() - row > 8 || (5..=R).contains(&(product.rows.len() - row)) {
-                    row += tile::<V, R, W, LANEWISE>(&product, row);
+                    row += tile::<V, R, W, LANEWISE>(&product, row, &mut upcoming);
                 }
                 while row < product.rows.len() {
-                    row += tile::<V, 4, W, LANEWISE>(&product, row);
+                    row += tile::<V, 4, W, LANEWISE>(&product, row, &mut upcoming);
                 }
             }
         },
@@ -139,6 +150,7 @@ unsafe fn sweep<V: Simd, const R: usize, const W: usize, const LANEWISE: bool>(p
 unsafe fn tile<V: Simd, const R: usize, const W: usize, const LANEWISE: bool>(
     product: &Product<'_, f32>,
     first: usize,
+    upcoming: &mut Upcoming,
 ) -> usize {
     let count = R.min(product.rows.len() - first);
     let (mut sums, mut rows, mut b) = ([[V::zero(); W]; R], [product.a; R], product.b);
@@ -148,6 +160,10 @@ unsafe fn tile<V: Simd, const R: usize, const W: usize, const LANEWISE: bool>(
             rows[row] = product.a.wrapping_offset(*product.rows.get_unchecked(first + row.min(count - 1)));
         }
         for &term in product.terms {
+            if !LANEWISE {
+                upcoming.fetch();
+                *upcoming = upcoming.after(1);
+            }
             let mut right = [V::zero(); W];
             for vector in 0..W {
                 right[vector] = V::load(b.add(vector * V::LANES));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::cache::{LINE, level_2_bytes};
+use super::cache::{LINE, Upcoming, level_2_bytes};
 use super::copy::padded;
 use super::matrix::{even_step, pieces, strips};
 use super::tile::Strip;
@@ -11,6 +11,9 @@ use crate::scratch::Scratch;
 
 /// The most terms summed in registers before they are added to the result.
 const DEPTH: usize = 384;
+
+/// The same where a strip this deep fits the L1 cache, and several panels fit L2.
+const GREAT_DEPTH: usize = 768;
 
 /// The rows of `a` that are copied at once: whole strips and whole vectors for every tile shape.
 const BAND: usize = 48;
@@ -37,22 +40,31 @@ pub(super) struct Blocking {
     depth: usize,
     /// The most columns of a block of `b`.
     columns: usize,
+    /// Whether `b` is packed and too large to stay in L2, so that each block fetches the next.
+    looks_ahead: bool,
 }
 
 impl Blocking {
     pub(super) fn new<T: Number>(product: &Product<'_, T>) -> Blocking {
-        let Product { kernels, m, k, .. } = *product;
+        let Product { kernels, m, n, k, a, b, .. } = *product;
         let feed = Blocking::feed(product);
+        // Deeper blocks are narrower, and an `a` that is not read in place is copied for each of them.
+        let may_be_deep = size_of::<T>() <= 4
+            && kernels.width * size_of::<T>() <= LINE
+            && matches!(a, Operand::Strided(Matrix { column_stride: 1, .. }));
         let depth = match feed {
             // Fewer rows stream faster, but each block costs a pass over the result.
             Feed::Streamed if m <= 2 => 8,
             Feed::Streamed if m <= 8 => 16,
             Feed::Streamed => 32,
-            _ => even_step(k, DEPTH, 16).min(k.max(1)),
+            _ => even_step(k, if may_be_deep { GREAT_DEPTH } else { DEPTH }, 16).min(k.max(1)),
         };
+        let looks_ahead = matches!(b, Operand::Packed(_)) && k * n * size_of::<T>() > level_2_bytes();
         // The rest of the cache is for `a` and the result as they pass through.
-        let columns = (level_2_bytes() / 8 * 5 / size_of::<T>() / depth).clamp(kernels.width, 4096);
-        Blocking { feed, depth, columns }
+        let bytes = level_2_bytes() / 8 * 5 / if looks_ahead { 2 } else { 1 };
+        let columns =
+            (bytes / size_of::<T>() / depth / kernels.width * kernels.width).clamp(kernels.width, 4096);
+        Blocking { feed, depth, columns, looks_ahead }
     }
 
     fn feed<T: Number>(product: &Product<'_, T>) -> Feed {
@@ -80,7 +92,7 @@ impl Blocking {
         rows: Range<usize>,
         columns: Range<usize>,
     ) {
-        let Product { kernels, k, b, .. } = *product;
+        let Product { kernels, n, k, b, .. } = *product;
         let step = even_step(columns.len(), self.columns, kernels.width);
         let packs_b = self.feed == Feed::Packed && !matches!(b, Operand::Packed(_));
         let b_scratch = Scratch::new(if packs_b { self.depth * step } else { 0 });
@@ -96,6 +108,13 @@ impl Blocking {
             let mut addend = product.addend.map(|addend| addend.from(rows.start, columns.start));
             // An empty sum still has to write its zeros.
             for depth in pieces(0..k.max(1), self.depth).map(|depth| depth.start..depth.end.min(k)) {
+                let next = match b {
+                    Operand::Packed(b) if self.looks_ahead && depth.end < k => {
+                        Some(b.at(depth.end, columns.start))
+                    }
+                    Operand::Packed(b) if self.looks_ahead && columns.end < n => Some(b.at(0, columns.end)),
+                    _ => None,
+                };
                 let (b, ahead) = match b {
                     Operand::Packed(b) => self.with_lead(b.from(depth.start, columns.start)),
                     Operand::Strided(b) if !packs_b => {
@@ -108,9 +127,20 @@ impl Blocking {
                         self.with_lead(panels)
                     }
                 };
+                let upcoming = next.map_or(Upcoming::none(b.first), |next| {
+                    Upcoming::new(next, kernels.width, rows.len().div_ceil(kernels.rows))
+                });
                 let out = if depth.end == k { out } else { sums };
-                let block =
-                    Block { rows: rows.clone(), columns: columns.clone(), depth, b, ahead, out, addend };
+                let block = Block {
+                    rows: rows.clone(),
+                    columns: columns.clone(),
+                    depth,
+                    b,
+                    ahead,
+                    upcoming,
+                    out,
+                    addend,
+                };
                 // SAFETY: the caller vouches for the matrices, and the scratch holds the sums.
                 unsafe { block.run(product) };
                 addend = Some(sums);
@@ -132,6 +162,8 @@ struct Block<T> {
     depth: Range<usize>,
     b: Panels<T>,
     ahead: isize,
+    /// Through the next block's first panel, over all the strips.
+    upcoming: Upcoming,
     out: Matrix<T>,
     addend: Option<Matrix<T>>,
 }
@@ -171,12 +203,14 @@ impl<T: Number> Block<T> {
         let tail = product.tail.filter(|_| self.depth.end == product.k);
         for strip in strips(rows.clone(), kernels.rows) {
             let row = strip.start - self.rows.start;
+            let upcoming = self.upcoming.after(row.div_ceil(kernels.rows) * self.depth.len());
             let operands = |column: usize, columns: usize| Strip {
                 a: a.from(strip.start - rows.start, 0),
                 b: self.b.from(0, column),
                 depth: self.depth.len(),
                 columns,
                 ahead: self.ahead,
+                upcoming: upcoming.beside(self.b.at(0, column).addr() - self.b.first.addr()),
                 out: self.out.from(row, column),
                 scale: product.scale,
                 addend: self.addend.map(|addend| addend.from(row, column)),

@@ -17,6 +17,47 @@ pub(crate) fn prefetch<T>(address: *const T) {
     let _ = address;
 }
 
+/// A walk through memory that is needed next, in steps so short that fetching it hides behind the present work.
+#[derive(Clone, Copy)]
+pub(crate) struct Upcoming {
+    address: *const u8,
+    step: usize,
+}
+
+impl Upcoming {
+    /// A walk that stays at `address`, and so fetches nothing if that is in use.
+    pub(crate) fn none<T>(address: *const T) -> Upcoming {
+        Upcoming { address: address.cast(), step: 0 }
+    }
+
+    /// A walk from `first` that passes `len` elements in every `steps` steps.
+    pub(crate) fn new<T>(first: *const T, len: usize, steps: usize) -> Upcoming {
+        Upcoming { address: first.cast(), step: (len * size_of::<T>()).div_ceil(steps.max(1)) }
+    }
+
+    /// The walk after `steps` steps.
+    #[inline(always)]
+    pub(crate) fn after(self, steps: usize) -> Upcoming {
+        self.beside(steps * self.step)
+    }
+
+    /// The same walk, `bytes` further on.
+    #[inline(always)]
+    pub(crate) fn beside(self, bytes: usize) -> Upcoming {
+        Upcoming { address: self.address.wrapping_add(bytes), ..self }
+    }
+
+    /// Asks for the line that it has reached to be in the L2 cache. The address need not be valid.
+    #[inline(always)]
+    pub(crate) fn fetch(self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has the instruction, and it never faults.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(self.address.cast());
+        }
+    }
+}
+
 /// The size of a core's L2 cache, within the range over which block sizes should follow it.
 pub(super) fn level_2_bytes() -> usize {
     static BYTES: LazyLock<usize> =

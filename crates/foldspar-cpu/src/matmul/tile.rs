@@ -7,7 +7,7 @@ use std::hint::black_box;
 
 use foldspar_core::{DType, Element};
 
-use super::cache::{LINE, prefetch};
+use super::cache::{LINE, Upcoming, prefetch};
 use super::tail::{Sums, Tail, for_each_sum};
 use super::vector::Vector;
 use super::{Matrix, Panels};
@@ -20,6 +20,8 @@ pub(super) struct Strip<'a, T> {
     pub columns: usize,
     /// How far past each row of a panel to prefetch.
     pub ahead: isize,
+    /// This strip's share of the first panel of the next block. It takes a step for each term.
+    pub upcoming: Upcoming,
     pub out: Matrix<T>,
     pub scale: Option<T>,
     pub addend: Option<Matrix<T>>,
@@ -85,7 +87,13 @@ unsafe fn tile<V: Vector, const R: usize, const W: usize, const P: usize, const 
     }
     let mut sums = [[[V::zero(); W]; P]; R];
     let (mut a_offset, mut b) = (0, strip.b.first.wrapping_add(panel * strip.b.panel_stride));
+    let panel_bytes = strip.b.panel_stride * size_of::<V::Item>();
+    let mut upcoming = strip.upcoming.beside(panel * panel_bytes);
     for _ in 0..strip.depth {
+        for panel in 0..P {
+            upcoming.beside(panel * panel_bytes).fetch();
+        }
+        upcoming = upcoming.after(1);
         // SAFETY: the caller vouches for `depth` columns of the strip and rows of the panels.
         unsafe { step::<V, R, W, P, RAGGED>(&mut sums, strip, rows, a_offset, b, last) };
         a_offset += strip.a.column_stride;
