@@ -4,9 +4,10 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldspar_core::memory::Memory;
-use foldspar_core::op::Op;
+use foldspar_core::op::{Map, Op};
 use foldspar_core::{Access, Layout, Storage, View};
 
+use crate::ops::identity;
 use crate::{DType, Device};
 
 /// The memory behind some of a graph's values. Each is written by one node at most, and never changes after. The
@@ -89,6 +90,11 @@ impl Node {
         let specs = self.op.outputs(self.name, &views).expect("rules do not refuse strides");
         specs.into_iter().map(|spec| spec.layout).collect()
     }
+}
+
+/// The op that copies elements of `dtype`.
+pub(super) fn copy_op(dtype: DType) -> Op {
+    Op::Map(Map { program: identity(), compute: dtype, output: dtype, scalars: Default::default() })
 }
 
 /// Nodes in an order in which they can run, and the buffers that must be there afterwards.

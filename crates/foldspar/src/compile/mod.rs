@@ -7,6 +7,7 @@ mod memo;
 mod passes;
 mod plan;
 mod scratch;
+mod state;
 pub(crate) mod trace;
 mod traced;
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use foldspar_core::op::{Op, Spec};
 use foldspar_core::{Layout, Storage, View};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::graph::{Buffer, Graph, Node, Value};
-use super::{memo, passes, scratch};
+use super::{memo, passes, scratch, state};
 use crate::dispatch::{self, Outputs};
 use crate::tensor::Data;
 use crate::{Device, Result, RngState, Tensor};
@@ -25,9 +25,18 @@ enum Home {
     Bound(usize),
 }
 
+/// How a node gets its outputs.
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Compute,
+    /// It works on weights alone.
+    Remember,
+    /// It gives a parameter or a buffer with a small part changed.
+    WriteState,
+}
+
 pub(super) struct Plan {
-    /// Each node, and whether it works on weights alone.
-    steps: Vec<(Node, bool)>,
+    steps: Vec<(Node, Way)>,
     homes: Vec<Home>,
     scratch_bytes: Vec<(Device, usize)>,
 }
@@ -50,8 +59,14 @@ impl Plan {
             Buffer::Computed => offset.map_or(Home::Bound(0), |_| Home::Scratch),
         };
         let step = |node: Node| {
-            let is_steady = steady[node.outputs[0].buffer];
-            (node, is_steady)
+            let way = match node.outputs[0].buffer {
+                output if steady[output] => Way::Remember,
+                output if !is_scratch[output] && state::is_small_write(&node, &graph.buffers) => {
+                    Way::WriteState
+                }
+                _ => Way::Compute,
+            };
+            (node, way)
         };
         let homes = graph.buffers.iter().zip(offsets).enumerate().map(home).collect();
         Plan { steps: graph.nodes.into_iter().map(step).collect(), homes, scratch_bytes }
@@ -74,7 +89,7 @@ impl Plan {
     /// that it had in the trace.
     pub unsafe fn run(&self, bindings: &mut Bindings, pool: &scratch::Pool, random: RngState) -> Result<()> {
         pool.lend(&self.scratch_bytes, |scratch| {
-            for (node, is_steady) in &self.steps {
+            for (node, way) in &self.steps {
                 let operands: SmallVec<[_; 4]> =
                     node.inputs.iter().map(|input| self.find(input, bindings, scratch)).collect();
                 let inputs: SmallVec<[View<'_>; 4]> = node
@@ -85,7 +100,15 @@ impl Plan {
                     .collect();
                 // SAFETY: the inputs are laid out as in the trace, by the caller's promise.
                 let compute = || unsafe { self.compute(node, &inputs, scratch, random) };
-                let own = if *is_steady { memo::remembered(node, &inputs, compute) } else { compute() }?;
+                let own = match way {
+                    Way::Compute => compute()?,
+                    Way::Remember => memo::remembered(node, &inputs, compute)?,
+                    Way::WriteState => {
+                        let (base, _) = self.find_outside(&node.inputs[0], bindings);
+                        // SAFETY: as above.
+                        smallvec![unsafe { state::write(node, base, &inputs)? }]
+                    }
+                };
                 drop(inputs);
                 drop(operands);
                 for (output, tensor) in self.own_outputs(node).zip(own) {
@@ -104,7 +127,7 @@ impl Plan {
 
     /// The name of each step.
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
-        self.steps.iter().filter(|(_, is_steady)| !is_steady).map(|(node, _)| node.name)
+        self.steps.iter().filter(|(_, way)| *way != Way::Remember).map(|(node, _)| node.name)
     }
 
     fn find<'a>(

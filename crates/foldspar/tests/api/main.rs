@@ -6,6 +6,7 @@ mod attention;
 mod autograd;
 mod batcher;
 mod compile;
+mod compiled_state;
 mod files;
 mod fold;
 mod fusion;

@@ -12,9 +12,8 @@ use std::sync::{LazyLock, Mutex};
 use foldspar_core::op::{Map, Op, Program, Step};
 use rustc_hash::FxHashMap;
 
-use super::graph::{Graph, Node, Value};
+use super::graph::{Graph, Node, Value, copy_op};
 use crate::Scalar;
-use crate::ops::identity;
 use crate::threads::lock;
 
 /// Runs every pass, and gives the [steady buffers](Graph::steady_buffers).
@@ -69,9 +68,7 @@ fn interned(steps: Vec<Step>, results: Vec<u16>) -> &'static Program {
 impl Node {
     /// Copies `from` to `to`, which has its shape and type.
     fn copy(from: Value, to: Value) -> Node {
-        let map =
-            Map { program: identity(), compute: to.dtype, output: to.dtype, scalars: Default::default() };
-        Node { name: "copy", op: Op::Map(map), inputs: vec![from], outputs: vec![to] }
+        Node { name: "copy", op: copy_op(to.dtype), inputs: vec![from], outputs: vec![to] }
     }
 
     /// The view that this node only copies, broadcast to its output.
