@@ -320,11 +320,11 @@ fn a_weight_gives_the_same_bits_before_and_after_it_is_packed() {
     Isa::for_each(|isa| {
         let random = &mut Random(4);
         for layout in
-            [contiguous(&[410, 70]), contiguous(&[410, 520]), contiguous(&[70, 410]).permute(&[1, 0])]
+            [contiguous(&[790, 70]), contiguous(&[790, 520]), contiguous(&[70, 790]).permute(&[1, 0])]
         {
             for m in [1, 3, 5, 8, 20, 40, 70] {
                 let (a, weight) =
-                    (fractions(random, contiguous(&[m, 410])), fractions(random, layout.clone()));
+                    (fractions(random, contiguous(&[m, 790])), fractions(random, layout.clone()));
                 weight.storage.mark_as_weight();
                 let first = multiply(&a, &weight);
                 assert!((0..3).all(|_| multiply(&a, &weight) == first), "{m} rows on {isa:?}");
