@@ -72,7 +72,8 @@ impl Blocking {
         let Operand::Strided(Matrix { first, row_stride, column_stride: 1 }) = b else { return Feed::Packed };
         let row_bytes = row_stride.unsigned_abs() * size_of::<T>();
         // Rows that lie further apart than this defeat the prefetchers, and often share their cache sets.
-        let is_compact = row_bytes < 2048 || k <= 8;
+        // One row of `a` has a kernel of its own for streaming, which wins from much shorter rows of `b`.
+        let is_compact = row_bytes < if m == 1 { 512 } else { 2048 } || k <= 8;
         let is_small = k * row_bytes.max(n * size_of::<T>()) <= 64 << 10;
         // The address chooses only between feeds that round alike.
         let splits_vectors = !(row_bytes | first.addr()).is_multiple_of(kernels.lanes * size_of::<T>());

@@ -297,7 +297,7 @@ fn multiply<S: Element>(a: &Tensor<S>, b: &Tensor<S>) -> Vec<S> {
 #[test]
 fn one_row_is_summed_in_the_same_bands_on_any_number_of_threads() {
     let random = &mut Random(5);
-    for [k, n] in [[130, 1100], [1031, 531], [9, 16_400]] {
+    for [k, n] in [[130, 1100], [1031, 531], [1030, 131], [9, 16_400]] {
         let [a, b] = [[1, k], [k, n]].map(|shape| fractions(random, contiguous(&shape)));
         let mut want = vec![0f64; n];
         add_products(&mut want, &a.values(&[1, k]), &b.values(&[k, n]), [1, n, k]);
@@ -319,9 +319,8 @@ fn one_row_is_summed_in_the_same_bands_on_any_number_of_threads() {
 fn a_weight_gives_the_same_bits_before_and_after_it_is_packed() {
     Isa::for_each(|isa| {
         let random = &mut Random(4);
-        for layout in
-            [contiguous(&[790, 70]), contiguous(&[790, 520]), contiguous(&[70, 790]).permute(&[1, 0])]
-        {
+        let plain = [70, 130, 520].map(|columns| contiguous(&[790, columns]));
+        for layout in plain.into_iter().chain([contiguous(&[70, 790]).permute(&[1, 0])]) {
             for m in [1, 3, 5, 8, 20, 40, 70] {
                 let (a, weight) =
                     (fractions(random, contiguous(&[m, 790])), fractions(random, layout.clone()));
