@@ -39,7 +39,7 @@ impl Encoding {
 
     /// Refuses a `shape` that no tensor can have, or whose elements do not take exactly `len` bytes.
     pub fn check(self, shape: &Shape, len: usize) -> Result<()> {
-        Layout::check("load", shape)?;
+        Layout::check("load", shape).map_err(|error| malformed!("{}", error.message()))?;
         match shape.numel() * self.size {
             needed if needed == len => Ok(()),
             needed => Err(malformed!(

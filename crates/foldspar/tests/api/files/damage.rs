@@ -92,6 +92,8 @@ fn a_npy_header_must_agree_with_itself_and_the_file() {
     assert_refused(&[
         (npy(&header("<f4", "1000000000000,"), &[0; 4]), "needs 4000000000000 bytes, but has 4"),
         (npy(&header("<f4", ""), &[0; 8]), "needs 4 bytes, but has 8"),
+        (npy(&header("<f4", "4294967296, 4294967296"), &[]), "overflows"),
+        (npy(&header("<f4", &"1,".repeat(65)), &[0; 4]), "the limit is 64"),
         (npy(&header("<f4", "-1,"), &[]), "must be a dict"),
         (npy(&header("<f16", ""), &[0; 16]), "<f16"),
         (npy(&header("<u8", ""), &[255; 8]), "does not fit in int64"),
