@@ -21,7 +21,8 @@ import common
 RUST = ("foldspar", "gemm", "rten-gemm", "matrixmultiply")
 PYTHON = ("NumPy", "PyTorch")
 LIBRARIES = RUST + PYTHON
-TURN_SECONDS = 0.003
+# A stopped process's threads may resume on one core, and the system takes milliseconds to part them.
+TURN_SECONDS, THREADED_TURN_SECONDS = 0.003, 0.03
 MEAN_GOAL, LEAST_GOAL = 1.0, 0.85
 
 
@@ -74,8 +75,9 @@ def serve() -> None:
 @contextmanager
 def worker(command: Sequence[str | Path], threads: int) -> Iterator[Callable[[str, Case], float]]:
     """Starts `command`, and gives a function that has it time one library on one case."""
+    seconds = TURN_SECONDS if threads == 1 else THREADED_TURN_SECONDS
     with common.worker(command, threads) as ask:
-        yield lambda library, case: float(ask(library, *case, TURN_SECONDS))
+        yield lambda library, case: float(ask(library, *case, seconds))
 
 
 def share_of_peak(binary: Path, threads: int, rounds: int) -> None:
