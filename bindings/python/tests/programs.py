@@ -108,6 +108,22 @@ def hooks_see_and_change_gradients(torch: Any) -> Any:
     return seen, w.grad, h.grad, h.retains_grad, w.retains_grad, torch.autograd.grad(h.sum(), w)
 
 
+def a_frozen_leaf_keeps_its_hooks_and_its_graphs(torch: Any) -> Any:
+    w = torch.tensor([1.0, 2.0], requires_grad=True)
+    w.register_hook(lambda grad: grad * 10)
+    early, late = (w * 2).sum(), (w * 3).sum()
+    w.requires_grad_(False)
+    early.backward()
+    while_frozen = w.grad, (w * 2).requires_grad
+    w.requires_grad_(True)
+    (late + w.sum()).backward()
+    thawed = w.grad.clone()
+    w.requires_grad_(False).unsqueeze_(0)
+    w.grad = None
+    w.requires_grad_(True).sum().backward()
+    return while_frozen, thawed, w.grad
+
+
 def character_model_from_scratch(torch: Any) -> Any:
     F = torch.nn.functional
     pairs = torch.tensor([[0, 1], [1, 2], [2, 0], [1, 1], [2, 3]])

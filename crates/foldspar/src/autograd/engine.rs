@@ -48,7 +48,8 @@ impl<'a> Pass<'a> {
             }
         }
         // Nothing is kept until all memory has been taken, so a pass that fails leaves every gradient as it was.
-        let mut sums: Vec<_> = std::mem::take(&mut pass.retained).into_iter().chain(pass.leaves()).collect();
+        let mut sums = std::mem::take(&mut pass.retained);
+        sums.extend(pass.leaves().filter(|(leaf, _)| !leaf.is_frozen()));
         for (edge, sum) in &mut sums {
             edge.with_kept(|kept| sum.prepare_for(kept.as_mut())).transpose()?;
         }

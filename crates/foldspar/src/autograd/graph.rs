@@ -1,6 +1,7 @@
 //! The record of operations that the backward pass walks.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use foldspar_core::Kind;
@@ -24,11 +25,18 @@ pub(crate) struct Edge {
 /// What a node does with the gradient that reaches it.
 pub(crate) enum Rule {
     /// Keeps it, for `Tensor::grad`.
-    Leaf(Box<Mutex<Option<Sum>>>),
+    Leaf(Box<Leaf>),
     Op(Op),
     Alias(Alias),
     Function(Box<dyn Function>),
     Plan(Arc<compile::Backward>),
+}
+
+/// The gradient that a leaf has collected. A frozen leaf keeps that, and collects no more.
+#[derive(Default)]
+pub(crate) struct Leaf {
+    kept: Mutex<Option<Sum>>,
+    is_frozen: AtomicBool,
 }
 
 /// What a node remembers of every input.
@@ -100,9 +108,21 @@ impl Edge {
         Some((made.node.name, &made.node.rule))
     }
 
-    /// A new leaf that takes the place of this one, and keeps its hooks.
+    pub(crate) fn is_frozen(&self) -> bool {
+        matches!(&self.node.rule, Rule::Leaf(leaf) if leaf.is_frozen.load(Ordering::Relaxed))
+    }
+
+    /// Freezes or thaws this edge, if it is a leaf.
+    pub(crate) fn set_frozen(&self, is_frozen: bool) {
+        if let Rule::Leaf(leaf) = &self.node.rule {
+            leaf.is_frozen.store(is_frozen, Ordering::Relaxed);
+        }
+    }
+
+    /// A new leaf that takes the place of this one. It keeps its hooks, and stays frozen if this is.
     pub(crate) fn renewed(&self) -> Edge {
         let leaf = Edge::leaf();
+        leaf.set_frozen(self.is_frozen());
         if let (Rule::Leaf(_), Some(watchers)) = (&self.node.rule, self.node.watchers.get()) {
             leaf.node.watchers.get_or_init(|| watchers.clone());
         }
@@ -121,7 +141,7 @@ impl Edge {
     /// Runs `work` on the gradient kept so far, if this is a leaf or retains its gradient.
     pub(crate) fn with_kept<T>(&self, work: impl FnOnce(&mut Option<Sum>) -> T) -> Option<T> {
         match &self.node.rule {
-            Rule::Leaf(kept) => Some(work(&mut lock(kept))),
+            Rule::Leaf(leaf) => Some(work(&mut lock(&leaf.kept))),
             _ => lock(self.node.watchers.get()?).retained.get_mut(&self.output).map(work),
         }
     }

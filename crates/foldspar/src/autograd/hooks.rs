@@ -49,7 +49,7 @@ impl Tensor {
     ///
     /// Hooks run in the order of their registration, and clones of this tensor share them. A hook that captures
     /// this tensor keeps its graph alive until it is removed. A parameter keeps its hooks when it moves to another
-    /// type or device, and loses them when it is frozen.
+    /// type or device, and while it is frozen.
     pub fn register_hook(
         &self,
         hook: impl Fn(&Tensor) -> Result<Option<Tensor>> + Send + Sync + 'static,

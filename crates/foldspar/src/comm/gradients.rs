@@ -23,7 +23,7 @@ impl Group {
     /// An embedding's gradient travels as the rows that were used, and stays sparse for the optimiser. The others
     /// travel together. It is a collective call, like [`Group::all_reduce`].
     pub fn all_reduce_grads(&self, params: &[Param], op: ReduceOp) -> Result<()> {
-        let leaves: Vec<Tensor> = params.iter().map(Param::get).filter(Tensor::requires_grad).collect();
+        let leaves: Vec<Tensor> = params.iter().map(Param::leaf).collect();
         let forms: Vec<(DType, &Shape)> = leaves.iter().map(|leaf| (leaf.dtype(), leaf.shape())).collect();
         let digest = FxBuildHasher.hash_one(format!("{forms:?}"));
         let call =

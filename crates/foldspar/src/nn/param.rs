@@ -6,12 +6,13 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use crate::autograd::{Edge, no_grad};
 use crate::compile::trace;
 use crate::threads::lock;
-use crate::{Result, Tensor};
+use crate::{DType, Device, Result, Shape, Tensor};
 
 /// A tensor that is trained: a cell that a module and an optimiser both hold. A clone is the same cell, so
 /// putting one in two layers ties their weights.
 #[derive(Clone)]
 pub struct Param {
+    /// Always a leaf. While that is frozen, [`Param::get`] leaves it out.
     cell: Arc<Mutex<Tensor>>,
     sparse: bool,
 }
@@ -34,23 +35,24 @@ impl Param {
 
     /// The current values. Gradients of what is computed from them come to this parameter.
     pub fn get(&self) -> Tensor {
-        let values = self.lock().clone();
+        let values = visible(&self.lock());
         if trace::is_tracing() { trace::read(self, values) } else { values }
+    }
+
+    /// The values with their gradient, even while frozen.
+    pub(crate) fn leaf(&self) -> Tensor {
+        if trace::is_tracing() { self.get() } else { self.lock().clone() }
     }
 
     /// Replaces the values. If the shape, type and device stay the same, so does the gradient collected so far.
     pub fn set(&self, values: Tensor) {
         let mut tensor = self.lock();
-        if trace::is_tracing() && trace::write(self, &tensor, &values) {
+        if trace::is_tracing() && trace::write(self, &visible(&tensor), &values) {
             return;
         }
-        values.data.storage.mark_as_weight();
-        let is_alike = (tensor.shape(), tensor.dtype(), tensor.device())
-            == (values.shape(), values.dtype(), values.device());
-        if !is_alike {
-            tensor.edge = tensor.edge.as_ref().map(Edge::renewed);
-        }
+        let before = Before::of(&tensor);
         tensor.data = values.data;
+        before.restore(&mut tensor);
     }
 
     /// Writes to the values in place, without recording. `write` must not use this parameter in any other way.
@@ -60,17 +62,16 @@ impl Param {
             return no_grad(|| write(&mut values)).map(|()| self.set(values));
         }
         let mut tensor = self.lock();
-        let trained = tensor.requires_grad();
+        let before = Before::of(&tensor);
         let written = no_grad(|| write(&mut tensor));
         // `write` may have put a new tensor there.
-        tensor.set_requires_grad(trained);
-        tensor.data.storage.mark_as_weight();
+        before.restore(&mut tensor);
         written
     }
 
     /// The gradient collected so far. It is an error if there is none.
     pub fn grad(&self) -> Result<Tensor> {
-        self.get().grad()
+        self.leaf().grad()
     }
 
     /// Forgets the gradient collected so far.
@@ -78,9 +79,10 @@ impl Param {
         self.lock().zero_grad();
     }
 
-    /// Freezes this parameter, or lets it train again.
+    /// Freezes this parameter, or lets it train again. A frozen one collects no gradient. As in PyTorch, it keeps the
+    /// one that it has, and an optimiser applies that until [`Param::zero_grad`].
     pub fn set_requires_grad(&self, requires_grad: bool) {
-        self.lock().set_requires_grad(requires_grad);
+        self.lock().edge.iter().for_each(|leaf| leaf.set_frozen(!requires_grad));
     }
 
     /// The same for all clones of this cell, and for no other.
@@ -90,6 +92,30 @@ impl Param {
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Tensor> {
         lock(&self.cell)
+    }
+}
+
+/// The values in a cell, as operations see them.
+fn visible(leaf: &Tensor) -> Tensor {
+    if leaf.edge.as_ref().is_some_and(Edge::is_frozen) { leaf.detach() } else { leaf.clone() }
+}
+
+/// A cell's leaf, and the form that its gradient has. It holds no values, since a write would then copy them.
+struct Before {
+    leaf: Option<Edge>,
+    form: (Shape, DType, Device),
+}
+
+impl Before {
+    fn of(tensor: &Tensor) -> Before {
+        Before { leaf: tensor.edge.clone(), form: (tensor.shape().clone(), tensor.dtype(), tensor.device()) }
+    }
+
+    /// Makes the cell's new values that leaf, or one in its place if the gradient would not fit them.
+    fn restore(self, tensor: &mut Tensor) {
+        tensor.data.storage.mark_as_weight();
+        let fits = self.form == Before::of(tensor).form;
+        tensor.edge = self.leaf.map(|leaf| if fits { leaf } else { leaf.renewed() });
     }
 }
 

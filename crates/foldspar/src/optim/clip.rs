@@ -79,7 +79,7 @@ impl Gradient {
     fn of(params: &[Param]) -> Result<Vec<Gradient>> {
         let (mut found, mut seen) = (Vec::new(), HashSet::new());
         for leaf in
-            params.iter().filter(|param| seen.insert(param.id())).map(Param::get).filter(Tensor::has_grad)
+            params.iter().filter(|param| seen.insert(param.id())).map(Param::leaf).filter(Tensor::has_grad)
         {
             let (rows, values) = match summed_rows(&leaf)? {
                 Some((rows, values)) => (Some(rows), values),

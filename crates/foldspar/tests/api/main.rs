@@ -9,6 +9,7 @@ mod compile;
 mod compiled_state;
 mod files;
 mod fold;
+mod freezing;
 mod fusion;
 #[cfg(feature = "gpu")]
 mod gpu;

@@ -9,13 +9,17 @@ use crate::{Error, Result, Tensor};
 
 impl Handle {
     /// Makes this tensor a leaf that collects a gradient, or cuts it from its history. It still aliases its base.
+    /// A leaf that stops and starts again has kept its hooks and its gradient.
     pub fn set_requires_grad(&self, requires_grad: bool) -> Result<()> {
         let mut tensor = self.get()?;
         if tensor.requires_grad() == requires_grad {
             return Ok(());
         }
+        let mut view = lock(&self.0);
+        if tensor.is_leaf() {
+            std::mem::swap(&mut tensor.edge, &mut view.frozen);
+        }
         tensor.set_requires_grad(requires_grad);
-        let view = lock(&self.0);
         if view.steps.is_empty() {
             let mut base = lock(&view.base);
             (base.tensor.edge, base.writes) = (tensor.edge, base.writes + 1);
@@ -39,6 +43,7 @@ impl Handle {
         }
         if !fits {
             old.edge = old.edge.as_ref().map(Edge::renewed);
+            self.renew_frozen();
         }
         self.become_view_of(source, old.edge)
     }
@@ -66,6 +71,12 @@ impl Handle {
             return Err(Error::value("expose", "no memory holds the values of this view; clone it first"));
         }
         Ok(tensor)
+    }
+
+    /// For a change of form, which no gradient of the old one fits.
+    pub(super) fn renew_frozen(&self) {
+        let mut view = lock(&self.0);
+        view.frozen = view.frozen.as_ref().map(Edge::renewed);
     }
 
     fn become_view_of(&self, source: &Handle, history: Option<Edge>) -> Result<()> {

@@ -26,6 +26,8 @@ struct View {
     steps: Vec<Arc<Step>>,
     /// What the steps gave after that many writes.
     seen: Option<Box<(u64, Seen)>>,
+    /// The leaf that it was until it stopped requiring a gradient, with its hooks and the graphs that lead to it.
+    frozen: Option<Edge>,
 }
 
 struct Base {
@@ -89,7 +91,7 @@ impl Handle {
     /// A tensor that aliases no other.
     pub fn new(tensor: Tensor) -> Handle {
         let base = Arc::new(Mutex::new(Base { tensor, writes: 0, attached: 1 }));
-        Handle::from_view(View { base, steps: Vec::new(), seen: None })
+        Handle::from_view(View { base, steps: Vec::new(), seen: None, frozen: None })
     }
 
     fn from_view(view: View) -> Handle {
@@ -174,11 +176,15 @@ impl Handle {
         let other = lock(&other.0);
         let view = View::new(&other.base, other.steps.clone());
         drop(other);
+        self.renew_frozen();
         self.replace(view);
     }
 
-    fn replace(&self, view: View) {
-        let old = std::mem::replace(&mut *lock(&self.0), view);
+    fn replace(&self, mut view: View) {
+        let mut own = lock(&self.0);
+        view.frozen = own.frozen.take();
+        let old = std::mem::replace(&mut *own, view);
+        drop(own);
         // Not under the lock: a foreign deleter may wait for a thread that wants it.
         drop(old);
     }
@@ -186,7 +192,7 @@ impl Handle {
 
 impl View {
     fn new(base: &Arc<Mutex<Base>>, steps: Vec<Arc<Step>>) -> View {
-        let view = View { base: base.clone(), steps, seen: None };
+        let view = View { base: base.clone(), steps, seen: None, frozen: None };
         lock(base).attached += usize::from(view.reaches_base());
         view
     }
