@@ -108,6 +108,22 @@ def hooks_see_and_change_gradients(torch: Any) -> Any:
     return seen, w.grad, h.grad, h.retains_grad, w.retains_grad, torch.autograd.grad(h.sum(), w)
 
 
+def a_pass_for_some_inputs_adds_to_the_retained_gradients_on_its_way(torch: Any) -> Any:
+    w, v = (torch.tensor([1.0, 2.0], requires_grad=True) for _ in range(2))
+    h, aside = w * 2, v * 3
+    loss = (h * h + aside).sum()
+    for tensor in h, aside, loss:
+        tensor.retain_grad()
+    h.register_hook(lambda grad: grad * 10)
+    first = torch.autograd.grad(loss, w, retain_graph=True)
+    after_grad = h.grad.clone(), w.grad
+    loss.backward(inputs=[w], retain_graph=True)
+    loss.backward(inputs=[h], retain_graph=True)
+    second = torch.autograd.grad(loss, h, retain_graph=True)
+    torch.autograd.grad(loss, h)
+    return first, after_grad, second, h.grad, aside.grad, loss.grad, w.grad, v.grad
+
+
 def a_frozen_leaf_keeps_its_hooks_and_its_graphs(torch: Any) -> Any:
     w = torch.tensor([1.0, 2.0], requires_grad=True)
     w.register_hook(lambda grad: grad * 10)

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::graph::{Edge, Input, Node, Rule};
 use super::rules::{self, Backward};
 use super::{Piece, Sum};
+use crate::compile::trace;
 use crate::dispatch::Alias;
 use crate::{DType, Result, Shape, Tensor};
 
@@ -47,16 +48,9 @@ impl<'a> Pass<'a> {
                 *sum = Sum::of(leaf.hooked(0, sum.total()?)?)?;
             }
         }
-        // Nothing is kept until all memory has been taken, so a pass that fails leaves every gradient as it was.
         let mut sums = std::mem::take(&mut pass.retained);
         sums.extend(pass.leaves().filter(|(leaf, _)| !leaf.is_frozen()));
-        for (edge, sum) in &mut sums {
-            edge.with_kept(|kept| sum.prepare_for(kept.as_mut())).transpose()?;
-        }
-        for (edge, sum) in sums {
-            edge.with_kept(|kept| sum.keep_in(kept)).transpose()?;
-        }
-        Ok(())
+        keep(sums)
     }
 
     fn new(targets: Option<Targets<'a>>, retain: bool) -> Pass<'a> {
@@ -80,6 +74,7 @@ impl<'a> Pass<'a> {
         let targets = Targets { edges, found: vec![None; edges.len()], between: between(root, edges) };
         let mut pass = Pass::new(Some(targets), retain);
         pass.run([(root, seed)])?;
+        super::no_grad(|| keep(pass.retained))?;
         Ok(pass.targets.map(|targets| targets.found).unwrap_or_default())
     }
 
@@ -114,8 +109,9 @@ impl<'a> Pass<'a> {
         for (output, grad) in grads.iter_mut().enumerate() {
             let Some(grad) = grad else { continue };
             *grad = node.hooked(output, grad.clone())?;
-            if self.targets.is_none() && node.retains(output) {
-                self.retained.push((Edge { node: node.clone(), output }, Sum::of(grad.clone())?));
+            if node.retains(output) && !trace::is_tracing() {
+                // With its history, the gradient would keep alive the node that keeps it.
+                self.retained.push((Edge { node: node.clone(), output }, Sum::of(grad.detach())?));
             }
         }
         Ok(())
@@ -193,6 +189,18 @@ impl<'a> Pass<'a> {
         }
         sums[edge.output].get_or_insert_with(|| Sum::new(shape.clone(), dtype)).add(piece)
     }
+}
+
+/// Adds each sum to the gradient that its edge keeps. None is added until all memory has been taken, so a pass that
+/// fails leaves every gradient as it was.
+fn keep(mut sums: Vec<(Edge, Sum)>) -> Result<()> {
+    for (edge, sum) in &mut sums {
+        edge.with_kept(|kept| sum.prepare_for(kept.as_mut())).transpose()?;
+    }
+    for (edge, sum) in sums {
+        edge.with_kept(|kept| sum.keep_in(kept)).transpose()?;
+    }
+    Ok(())
 }
 
 /// What would be added to each leaf that `roots` depend on. Neither the leaves nor the graph change.

@@ -63,8 +63,8 @@ impl Tensor {
         Ok(RemovableHandle { watchers: Arc::downgrade(shared), number })
     }
 
-    /// Makes [`Tensor::backward`] collect this tensor's [`Tensor::grad`], though it is not a leaf. A write to the
-    /// tensor ends that. Unlike PyTorch's, [`grad`](super::grad) adds nothing to it.
+    /// Makes this tensor collect a [`Tensor::grad`], though it is not a leaf, in each pass that reaches it: those of
+    /// [`grad`](super::grad) too. What it collects has no history. A write to the tensor ends that.
     pub fn retain_grad(&self) -> Result<()> {
         let edge = self.watchable("retain_grad")?;
         if !self.is_leaf() {

@@ -77,7 +77,7 @@ impl GradOptions {
     }
 }
 
-/// The gradient of `output` with respect to each of `inputs`. No tensor's [`Tensor::grad`] changes.
+/// The gradient of `output` with respect to each of `inputs`. No leaf's [`Tensor::grad`] changes.
 ///
 /// An input that `output` does not depend on gets zeros.
 pub fn grad(output: &Tensor, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {

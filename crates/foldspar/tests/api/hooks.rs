@@ -53,8 +53,14 @@ fn a_retained_gradient_adds_up_after_the_hooks() -> Result<()> {
     let keep = || GradOptions::new().retain_graph(true);
     y.backward_with(keep())?;
     y.mul(&y).backward_with(keep())?;
-    grad_with(&y, &[&x], keep())?;
     assert_eq!(y.grad()?, [15., 27.]);
+    let (other, before) = (leaf(), x.grad()?);
+    grad_with(&y.mul(&other)?, &[&other], keep())?;
+    assert_eq!(y.grad()?, [15., 27.]);
+    grad_with(&y.mul(&y)?, &[&x], keep().create_graph(true))?;
+    assert_eq!(y.grad()?, [27., 51.]);
+    assert!(!y.grad()?.requires_grad());
+    assert_eq!(x.grad()?.to_vec::<f32>()?, before.to_vec::<f32>()?);
     y.zero_grad();
     assert_error(y.grad(), ErrorKind::Gradient, &["no `backward`"]);
     assert_error(x.mul(2)?.grad(), ErrorKind::Gradient, &["retain_grad"]);

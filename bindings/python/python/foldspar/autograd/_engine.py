@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .. import _native
@@ -41,6 +42,18 @@ class _Slot:
         self.collects = False
         # Then a pass must reach it, even if its leaves are gone.
         self.has_hook = False
+        # Whether a pass for other tensors is waiting for its gradient.
+        self.is_awaited = False
+
+    def add(self, gradient: Tensor, create_graph: bool) -> None:
+        """As in PyTorch, only a leaf's gradient grows in place."""
+        with Mode(create_graph):
+            if self.grad is None:
+                self.grad = gradient
+            elif not create_graph and (tensor := self.tensor()) is not None and tensor.is_leaf:
+                self.grad.add_(gradient)
+            else:
+                self.grad = self.grad + gradient
 
 
 # By identity, since `==` on tensors is elementwise.
@@ -136,6 +149,27 @@ def _seed(name: str, root: Tensor, seed: Tensor | None) -> Tensor:
     return seed
 
 
+@contextlib.contextmanager
+def _retaining(create_graph: bool, but: Sequence[Tensor] = ()) -> Iterator[None]:
+    """Adds to the tensors that retain their gradients, where a pass meets them on its way to others."""
+    met: list[tuple[_Slot, Tensor]] = []
+    left_out = set(map(id, but))
+
+    def note(slot: _Slot, gradient: Tensor) -> None:
+        met.append((slot, gradient))
+
+    with contextlib.ExitStack() as stack:
+        for key, slot in list(_slots.items()):
+            tensor = slot.tensor() if slot.collects and not slot.is_awaited else None
+            if tensor is not None and not tensor.is_leaf and key not in left_out:
+                stack.enter_context(tensor._register_hook(functools.partial(note, slot)))
+                stack.callback(setattr, slot, "is_awaited", False)
+                slot.is_awaited = True
+        yield
+    for slot, gradient in met:
+        slot.add(gradient, create_graph)
+
+
 def grad(
     outputs: Tensors,
     inputs: Tensors,
@@ -146,9 +180,10 @@ def grad(
     allow_unused: bool = False,
     materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
-    """The gradient of `outputs` for each of `inputs`. No tensor's `.grad` changes."""
+    """The gradient of `outputs` for each of `inputs`. No leaf's `.grad` changes."""
     targets = listed(inputs)
-    found = _gradients("grad", outputs, grad_outputs, targets, retain_graph, create_graph)
+    with _retaining(create_graph):
+        found = _gradients("grad", outputs, grad_outputs, targets, retain_graph, create_graph)
     if materialize_grads:
         return tuple(x.new_zeros(x.shape) if g is None else g for x, g in zip(targets, found, strict=True))
     if not allow_unused and any(gradient is None for gradient in found):
@@ -170,12 +205,8 @@ def backward(
         targets = [tensor for tensor in alive if tensor is not None and tensor.requires_grad]
     else:
         targets = listed(inputs)
-    found = _gradients("backward", tensors, grad_tensors, targets, retain_graph, create_graph)
-    with Mode(create_graph):
-        for target, gradient in zip(targets, found, strict=True):
-            if gradient is None or not ((slot := _slot(target)).collects or inputs is not None):
-                continue
-            if slot.grad is None:
-                slot.grad = gradient
-            else:
-                slot.grad = slot.grad + gradient if create_graph else slot.grad.add_(gradient)
+    with contextlib.nullcontext() if inputs is None else _retaining(create_graph, but=targets):
+        found = _gradients("backward", tensors, grad_tensors, targets, retain_graph, create_graph)
+    for target, gradient in zip(targets, found, strict=True):
+        if gradient is not None and ((slot := _slot(target)).collects or inputs is not None):
+            slot.add(gradient, create_graph)
