@@ -12,7 +12,7 @@ use crate::{DType, Device, Result, Shape, Tensor};
 /// putting one in two layers ties their weights.
 #[derive(Clone)]
 pub struct Param {
-    /// Always a leaf. While that is frozen, [`Param::get`] leaves it out.
+    /// It always has an edge. While that is a frozen leaf, [`Param::get`] leaves it out.
     cell: Arc<Mutex<Tensor>>,
     sparse: bool,
 }
@@ -51,11 +51,15 @@ impl Param {
             return;
         }
         let before = Before::of(&tensor);
+        values.data.storage.mark_as_weight();
         tensor.data = values.data;
         before.restore(&mut tensor);
     }
 
     /// Writes to the values in place, without recording. `write` must not use this parameter in any other way.
+    ///
+    /// If `write` puts a tensor there that requires a gradient, and this parameter is not frozen, gradients go to that
+    /// tensor from then on. So a layer can run on computed weights. [`Param::set`] takes the values alone.
     pub fn update(&self, write: impl FnOnce(&mut Tensor) -> Result<()>) -> Result<()> {
         if trace::is_tracing() {
             let mut values = self.get().detach();
@@ -65,7 +69,10 @@ impl Param {
         let before = Before::of(&tensor);
         let written = no_grad(|| write(&mut tensor));
         // `write` may have put a new tensor there.
-        before.restore(&mut tensor);
+        if !before.gives_way_to(&tensor) {
+            before.restore(&mut tensor);
+        }
+        tensor.data.storage.mark_as_weight();
         written
     }
 
@@ -82,7 +89,11 @@ impl Param {
     /// Freezes this parameter, or lets it train again. A frozen one collects no gradient. As in PyTorch, it keeps the
     /// one that it has, and an optimiser applies that until [`Param::zero_grad`].
     pub fn set_requires_grad(&self, requires_grad: bool) {
-        self.lock().edge.iter().for_each(|leaf| leaf.set_frozen(!requires_grad));
+        let mut tensor = self.lock();
+        if !requires_grad && !tensor.is_leaf() {
+            *tensor = tensor.detach().with_grad();
+        }
+        tensor.edge.iter().for_each(|leaf| leaf.set_frozen(!requires_grad));
     }
 
     /// The same for all clones of this cell, and for no other.
@@ -111,9 +122,14 @@ impl Before {
         Before { leaf: tensor.edge.clone(), form: (tensor.shape().clone(), tensor.dtype(), tensor.device()) }
     }
 
+    /// Whether `tensor` brings a history of its own to a cell that is not frozen.
+    fn gives_way_to(&self, tensor: &Tensor) -> bool {
+        let edges = self.leaf.as_ref().zip(tensor.edge.as_ref());
+        edges.is_some_and(|(old, new)| !old.is_frozen() && old.identity() != new.identity())
+    }
+
     /// Makes the cell's new values that leaf, or one in its place if the gradient would not fit them.
     fn restore(self, tensor: &mut Tensor) {
-        tensor.data.storage.mark_as_weight();
         let fits = self.form == Before::of(tensor).form;
         tensor.edge = self.leaf.map(|leaf| if fits { leaf } else { leaf.renewed() });
     }

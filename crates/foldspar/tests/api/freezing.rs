@@ -79,3 +79,26 @@ fn hooks_and_being_frozen_outlast_new_values() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn computed_weights_pass_gradients_on_until_they_are_frozen() -> Result<()> {
+    let (w, source) = (param()?, param()?);
+    let computed = source.get().mul(3)?;
+    let put = || {
+        w.update(|w| {
+            *w = computed.clone();
+            Ok(())
+        })
+    };
+    put()?;
+    w.get().backward()?;
+    assert_eq!(source.grad()?, [3., 3.]);
+    w.set_requires_grad(false);
+    put()?;
+    assert!(!w.get().requires_grad());
+    w.set_requires_grad(true);
+    w.get().backward()?;
+    assert_eq!(w.grad()?, [1., 1.]);
+    assert_eq!(source.grad()?, [3., 3.]);
+    Ok(())
+}
